@@ -3,15 +3,15 @@
 import json
 import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from hdda_stream.cli.logs import printable
-from hdda_stream.cli.options import INPUT, LEARNING, Json, Sources, gather, option, with_options
+from hdda_stream.cli.options import INPUT, JSON, LEARNING, SOURCES, gather, option
 from hdda_stream.cli.report import check_page_path, write_page
 from hdda_stream.cli.run import OPERATION, OUTPUT
 
@@ -29,36 +29,25 @@ Examples:
   hdda-stream backtest events.csv --feedback 1 --explore 0.02
 """
 
+REPORT = option("report", Path, "FILE.html", "Also write a page with charts.")
 PROTOCOL = [
+    click.Option(
+        ["--rescore/--no-rescore"],
+        default=None,
+        help="Score test entities again in every later period. [default: if few come back]",
+    ),
     option("feedback", int, "N", "Give a model labels for its review queue only, N periods late."),
     option("rejects", str, "DEST", "Set bad rows aside here, and go on."),
-]
-Report = Annotated[
-    Path | None, typer.Option(metavar="FILE.html", help="Also write a page with charts.")
-]
-Rescore = Annotated[
-    bool | None,
-    typer.Option(
-        "--rescore/--no-rescore",
-        help="Score test entities again in every later period. [default: if few come back]",
-        show_default=False,
-    ),
 ]
 
 #: A config file is shared with `run`, and may hold these. Its destinations stay untouched.
 _ONLY_FOR_RUN = {parameter.name for parameter in OUTPUT + OPERATION} | {"challenger_params"}
 
 
-@with_options(PROTOCOL, LEARNING, INPUT)
-def backtest(
-    sources: Sources = None,
-    report: Report = None,
-    as_json: Json = False,
-    rescore: Rescore = None,
-    **options: Any,
-) -> None:
+@click.command(params=[SOURCES, REPORT, JSON, *PROTOCOL, *LEARNING, *INPUT], epilog=EXAMPLES)
+def backtest(sources: Sequence[str], report: Path | None, as_json: bool, **options: Any) -> None:
     """Replay a labelled history, and compare models by their CUFP at equal recall."""
-    sources, given = gather(sources, options | {"rescore": rescore})
+    sources, given = gather(sources, options)
     as_json = given.pop("json", False) or as_json
     if report:
         check_page_path(report, "--report")

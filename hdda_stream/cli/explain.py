@@ -1,22 +1,19 @@
 """`hdda-stream explain`."""
 
 import json
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 from hdda_stream.cli.logs import printable
-from hdda_stream.cli.options import Json, StateFolder, TrustedModel
+from hdda_stream.cli.options import ENTITY, JSON, STATE, TRUSTED_MODEL
 
 _SHOWN = 8
 
 
-def explain(
-    state: StateFolder,
-    entity: Annotated[str, typer.Argument(help="Its id.")],
-    model: TrustedModel = None,
-    as_json: Json = False,
-) -> None:
+@click.command(params=[STATE, ENTITY, TRUSTED_MODEL, JSON])
+def explain(state: Path, entity: str, model: str | None, as_json: bool) -> None:
     """Say why an entity is flagged now, when it was fine before."""
     from hdda_stream.analysis.explain import explain_entity
 

@@ -1,12 +1,12 @@
 """`hdda-stream load`."""
 
 import logging
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
-from hdda_stream.cli.options import INPUT, gather, with_options
+from hdda_stream.cli.options import INPUT, gather
 from hdda_stream.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,19 +21,18 @@ Examples:
   hdda-stream load 'days/*.parquet' 'kafka://localhost:9092/events?create=3'
 """
 
-Places = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="SOURCE... TOPIC",
-        help="Sources as for run, and then kafka://host:port/topic. A missing topic is made, with "
-        "one partition unless the URL ends in ?create=N.",
-        show_default=False,
-    ),
-]
+PLACES = click.Argument(
+    ["places"],
+    nargs=-1,
+    required=True,
+    metavar="SOURCE... TOPIC",
+    help="Sources as for run, and then kafka://host:port/topic. A missing topic is made, with one "
+    "partition unless the URL ends in ?create=N.",
+)
 
 
-@with_options(INPUT)
-def load(places: Places, **options: Any) -> None:
+@click.command(params=[PLACES, *INPUT], epilog=EXAMPLES)
+def load(places: Sequence[str], **options: Any) -> None:
     """Append the events of files to a topic, for `run` to read with no input options."""
     *sources, topic = places
     if not sources or "://" not in topic:

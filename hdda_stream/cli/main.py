@@ -4,9 +4,8 @@ import gc
 import logging
 import os
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 from hdda_stream.cli import backtest, explain, load, operate, report, run
 from hdda_stream.cli.logs import start_logging
@@ -20,19 +19,10 @@ Examples:
   hdda-stream explain state account-42
 """
 
-app = typer.Typer(
-    help="Online learning that keeps adapting yet makes few new mistakes.",
-    epilog=EXAMPLES,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    add_completion=False,
-    no_args_is_help=True,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-app.command(epilog=run.EXAMPLES)(run.run)
-app.command(epilog=backtest.EXAMPLES)(backtest.backtest)
-app.command(epilog=load.EXAMPLES)(load.load)
-for command in (
+COMMANDS = [
+    run.run,
+    backtest.backtest,
+    load.load,
     report.report,
     explain.explain,
     operate.status,
@@ -41,25 +31,23 @@ for command in (
     operate.seed,
     operate.export,
     operate.erase,
-):
-    app.command()(command)
+]
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(version("hdda-stream"))
-        raise typer.Exit
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
 
-@app.callback()
-def _common(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
+@click.group(
+    cls=_InOrder,
+    commands=COMMANDS,
+    epilog=EXAMPLES,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="hdda-stream", message="%(version)s", help="Show the version.")
+def app() -> None:
+    """Online learning that keeps adapting yet makes few new mistakes."""
     start_logging()
 
 

@@ -2,14 +2,19 @@
 
 import json
 import sys
-from typing import Annotated, Any
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
-from hdda_stream.cli.options import INPUT, Json, Sources, StateFolder, gather, with_options
+from hdda_stream.cli.options import ENTITY, INPUT, JSON, SOURCES, STATE, gather, option
+
+FLAGGED = option("flagged", str, "COL", "The column that says who was flagged. [default: all]")
 
 
-def status(state: StateFolder, as_json: Json = False) -> None:
+@click.command(params=[STATE, JSON])
+def status(state: Path, as_json: bool) -> None:
     """Print a state's figures, also during a run."""
     from hdda_stream.cli.summary import print_summary
     from hdda_stream.engine.state.reader import read_state
@@ -22,15 +27,10 @@ def status(state: StateFolder, as_json: Json = False) -> None:
         print_summary(summary, sys.stdout)
 
 
-def rollback(
-    state: StateFolder,
-    version: Annotated[
-        str | None, typer.Argument(help="A period's number, or undo. Leave it out to list them.")
-    ] = None,
-    withdraw_verdicts: Annotated[
-        bool, typer.Option("--withdraw-verdicts", help="Also withdraw the verdicts given since.")
-    ] = False,
-) -> None:
+@click.command(params=[STATE])
+@click.argument("version", required=False, help="A period's number, or undo. With none, list them.")
+@click.option("--withdraw-verdicts", is_flag=True, help="Also withdraw the verdicts given since.")
+def rollback(state: Path, version: str | None, withdraw_verdicts: bool) -> None:
     """Serve and learn on from an earlier period's model."""
     from hdda_stream.engine.state.reader import read_state
     from hdda_stream.engine.state.requests import request
@@ -45,23 +45,16 @@ def rollback(
             print(f"{name:>7}  {spec.name}, {when}  {began.get(name) or ''}".rstrip())
 
 
-def promote(state: StateFolder) -> None:
+@click.command(params=[STATE])
+def promote(state: Path) -> None:
     """Make the challenger the live model."""
     from hdda_stream.engine.state.requests import request
 
     print(request(state, "promote"))
 
 
-@with_options(INPUT)
-def seed(
-    state: StateFolder,
-    sources: Sources = None,
-    flagged: Annotated[
-        str | None,
-        typer.Option(metavar="COL", help="The column that says who was flagged. [default: all]"),
-    ] = None,
-    **options: Any,
-) -> None:
+@click.command(params=[STATE, SOURCES, FLAGGED, *INPUT])
+def seed(state: Path, sources: Sequence[str], flagged: str | None, **options: Any) -> None:
     """Take over another system's flags and verdicts (labels)."""
     from hdda_stream.engine.settings import Settings
     from hdda_stream.engine.state import seeding
@@ -71,16 +64,10 @@ def seed(
     print(f"Seeded {count:,} entities.")
 
 
-def export(
-    state: StateFolder,
-    out: Annotated[
-        str, typer.Option(metavar="DEST", help="A .parquet, .jsonl or .csv path, or -.")
-    ],
-    challenger_only: Annotated[
-        bool,
-        typer.Option("--challenger-only", help="Only entities that the challenger alone flags."),
-    ] = False,
-) -> None:
+@click.command(params=[STATE])
+@click.option("--out", required=True, metavar="DEST", help="A .parquet, .jsonl or .csv path, or -.")
+@click.option("--challenger-only", is_flag=True, help="Only those that the challenger alone flags.")
+def export(state: Path, out: str, challenger_only: bool) -> None:
     """Write the ledger as a table, one row an entity."""
     from hdda_stream.analysis.export import export_ledger
     from hdda_stream.engine.state.reader import read_state
@@ -90,7 +77,8 @@ def export(
     print(f"Exported {count:,} entities.", file=sys.stderr)
 
 
-def erase(state: StateFolder, entity: Annotated[str, typer.Argument(help="Its id.")]) -> None:
+@click.command(params=[STATE, ENTITY])
+def erase(state: Path, entity: str) -> None:
     """Remove one entity's id and stored features, for good."""
     from hdda_stream.engine.state.requests import request
 

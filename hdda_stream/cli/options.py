@@ -1,45 +1,40 @@
 """Options that several commands share, and the config file that can hold them."""
 
-import inspect
 import json
 import tomllib
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any
 
-import typer
+import click
 
 from hdda_stream.errors import InputError
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
-StateFolder = Annotated[Path, typer.Argument(metavar="STATE", help="A state directory.")]
-Sources = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="SOURCE",
-        help="A path, a glob, -, kafka://host:port/topic or river://Phishing.",
-        show_default=False,
-    ),
-]
-TrustedModel = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="Allow the state's package.module:factory model to load."),
-]
-
-
-def option(name: str, kind: Any, metavar: str | None, help: str) -> inspect.Parameter:
+def option(name: str, kind: Any, metavar: str | None, help: str) -> click.Option:
     """An option whose default is None, so that a config file or a state can fill it in."""
-    declaration = typer.Option(f"--{name}", metavar=metavar, help=help, show_default=False)
-    return inspect.Parameter(
-        name.replace("-", "_"),
-        inspect.Parameter.KEYWORD_ONLY,
+    return click.Option(
+        [f"--{name}"],
+        type=click.Path(path_type=Path) if kind is Path else str if kind == list[str] else kind,
+        is_flag=kind is bool,
+        multiple=kind == list[str],
         default=None,
-        annotation=Annotated[kind | None, declaration],
+        metavar=metavar,
+        help=help,
     )
 
+
+JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print the result as a JSON object.")
+STATE = click.Argument(["state"], type=click.Path(path_type=Path), help="A state directory.")
+ENTITY = click.Argument(["entity"], help="Its id.")
+SOURCES = click.Argument(
+    ["sources"],
+    nargs=-1,
+    metavar="SOURCE...",
+    help="A path, a glob, -, kafka://host:port/topic or river://Phishing.",
+)
+TRUSTED_MODEL = option("model", str, "NAME", "Allow the state's package.module:factory to load.")
 
 INPUT = [
     option("entity", str, "COL", "The column of entity ids. [default: entity]"),
@@ -90,23 +85,13 @@ _RUN_ONLY: dict[str, Any] = {
 _WORDS = {"none": None, "null": None, "true": True, "false": False}
 
 
-def with_options(*groups: list[inspect.Parameter]) -> Callable[[F], F]:
-    """Give a command these options, which reach it as its `**options`."""
-
-    def decorate(command: F) -> F:
-        signature = inspect.signature(command)
-        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-        shared = [parameter for group in groups for parameter in group]
-        command.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
-        command.__annotations__ = {p.name: p.annotation for p in own + shared}
-        return command
-
-    return decorate
-
-
-def gather(sources: list[str] | None, options: dict[str, Any]) -> tuple[list[str], dict[str, Any]]:
+def gather(sources: Sequence[str], options: dict[str, Any]) -> tuple[list[str], dict[str, Any]]:
     """The sources and the options that were given, over the config file's, as `run` names them."""
-    typed = {name: value for name, value in options.items() if value not in (None, [], ())}
+    typed = {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in options.items()
+        if value not in (None, ())
+    }
     given = _read_config(typed.pop("config")) if "config" in typed else {}
     for name in typed.keys() & _COLUMN_LISTS:
         typed[name] = [column.strip() for listed in typed[name] for column in listed.split(",")]
@@ -117,7 +102,7 @@ def gather(sources: list[str] | None, options: dict[str, Any]) -> tuple[list[str
     sources = sources or ([configured] if isinstance(configured, str) else configured)
     if not sources:
         raise InputError("There is no source. Give a path, or try river://Phishing.")
-    return sources, given | typed
+    return list(sources), given | typed
 
 
 def _assignment(text: str) -> tuple[str, Any]:

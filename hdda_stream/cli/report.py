@@ -3,22 +3,17 @@
 import json
 import logging
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from hdda_stream.cli.options import Json, StateFolder, TrustedModel
+from hdda_stream.cli.options import JSON, STATE, TRUSTED_MODEL, option
 from hdda_stream.errors import InputError
 
+PAGE = option("out", Path, "FILE.html", "The page to write.")
 
-def report(
-    state: StateFolder,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="The page to write.")
-    ] = None,
-    model: TrustedModel = None,
-    as_json: Json = False,
-) -> None:
+
+@click.command(params=[STATE, PAGE, TRUSTED_MODEL, JSON])
+def report(state: Path, out: Path | None, model: str | None, as_json: bool) -> None:
     """Write a page on a state: CUFP, review load, drift and weight moves. Also during a run."""
     if not out and not as_json:
         raise InputError("Name the page to write with --out FILE.html, or give --json.")

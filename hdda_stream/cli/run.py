@@ -3,13 +3,14 @@
 import json
 import logging
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-import typer
+import click
 
 from hdda_stream.cli.logs import start_logging
-from hdda_stream.cli.options import INPUT, LEARNING, Json, Sources, gather, option, with_options
+from hdda_stream.cli.options import INPUT, JSON, LEARNING, SOURCES, gather, option
 from hdda_stream.errors import InputError
 
 EXAMPLES = """\b
@@ -44,8 +45,8 @@ OPERATION = [
 ]
 
 
-@with_options(OUTPUT, LEARNING, INPUT, OPERATION)
-def run(sources: Sources = None, as_json: Json = False, **options: Any) -> None:
+@click.command(params=[SOURCES, JSON, *OUTPUT, *LEARNING, *INPUT, *OPERATION], epilog=EXAMPLES)
+def run(sources: Sequence[str], as_json: bool, **options: Any) -> None:
     """Score, decide, record and learn a stream, and print its CUFP."""
     start_logging(bool(options["log_json"]))
     sources, given = gather(sources, options)
@@ -66,7 +67,7 @@ def run(sources: Sources = None, as_json: Json = False, **options: Any) -> None:
             summary = runner.run(*sources, watchers=watchers, **given)
     except Interrupted as stop:
         logging.getLogger("hdda_stream").warning(str(stop))
-        raise typer.Exit(128 + stop.signal_number) from None
+        sys.exit(128 + stop.signal_number)
     if as_json:
         print(json.dumps(summary))
     else:
