@@ -14,9 +14,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
-from numba.extending import register_jitable
+
+from hdda_stream.compiled import parts
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -37,13 +36,15 @@ def kernel(function: F) -> F:
 def inline(function: F) -> F:
     """Mark a function that is compiled into the kernels that call it. To Python it stays Python."""
     _stamp(function)
-    return cast(F, register_jitable(forceinline=True, pipeline_class=_Part, **_OPTIONS)(function))
+    parts.register(function, forceinline=True, **_OPTIONS)
+    return function
 
 
 def rare(function: F) -> F:
     """Like `inline`, for a long function that seldom runs. Its callers share one copy of it."""
     _stamp(function)
-    return cast(F, register_jitable(pipeline_class=_Part, **_OPTIONS)(function))
+    parts.register(function, **_OPTIONS)
+    return function
 
 
 def counts_as_compiled(module: str, file: str) -> bytes:
@@ -65,19 +66,6 @@ def _stamp(function: Callable[..., Any]) -> bytes:
 
 
 counts_as_compiled(__name__, __file__)
-
-
-class _PartLibrary(JITCodeLibrary):  # type: ignore[misc]
-    def _optimize_functions(self, module: Any) -> None:
-        """Skip the first of numba's three rounds. The kernel's own rounds come on top anyway."""
-
-
-class _Part(Compiler):  # type: ignore[misc]
-    """Compiles a function that only kernels call, a tenth sooner."""
-
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.library = _PartLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
