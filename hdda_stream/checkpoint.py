@@ -11,6 +11,8 @@ from hdda_stream.compiled.intrinsics import lowest_bit
 
 Array = NDArray[Any]
 
+_LARGE_BYTES, _LEAP, _LEAP_BYTES = 1 << 20, 32, 1 << 28
+
 
 class Patch(NamedTuple):
     """New values for some rows of an array that is now `length` rows long.
@@ -72,14 +74,21 @@ class Durable(Protocol):
         """Become the part that gave these patches. `self` is new, and may keep the arrays."""
 
 
-def grown(array: Array, length: int) -> Array:
-    """`array`, or a zero-padded copy with room for at least `length` rows.
+def room_for(length: int, array: Array) -> int:
+    """The rows to allocate once `array` has to hold `length`.
 
-    The spare room costs no memory until it is written.
+    Spare rows cost no memory until they are written, but each copy faults in all its pages. So an
+    array that has become large leaps ahead.
     """
+    leap = min(_LEAP * len(array), _LEAP_BYTES // row_bytes(array))
+    return max(length, 2 * len(array), leap if array.nbytes >= _LARGE_BYTES else 0)
+
+
+def grown(array: Array, length: int) -> Array:
+    """`array`, or a zero-padded copy with room for at least `length` rows."""
     if length <= len(array):
         return array
-    larger = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
+    larger = np.zeros((room_for(length, array), *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
 

@@ -1,11 +1,14 @@
 """A second thread that works through tasks in order."""
 
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Executor, Future
 from functools import partial
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 class Helper(Executor):
@@ -32,3 +35,12 @@ class Helper(Executor):
                 future.set_result(task())
             except BaseException as error:
                 future.set_exception(error)
+
+
+def ahead(items: Iterator[T], depth: int, name: str) -> Generator[T, None, None]:
+    """The items, none of which is None, made on a helper up to `depth` before their turn."""
+    with Helper(name) as helper:
+        coming = deque(helper.submit(next, items, None) for _ in range(depth))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(helper.submit(next, items, None))
+            yield item

@@ -87,7 +87,7 @@ _WORDS = {"none": None, "null": None, "true": True, "false": False}
 
 def gather(sources: Sequence[str], options: dict[str, Any]) -> tuple[list[str], dict[str, Any]]:
     """The sources and the options that were given, over the config file's, as `run` names them."""
-    typed = {
+    typed: dict[str, Any] = {
         name: list(value) if isinstance(value, tuple) else value
         for name, value in options.items()
         if value not in (None, ())

@@ -7,6 +7,7 @@ import numba
 from numba.core import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.types.misc import unliteral
 from numba.core.typing.templates import infer_global
 from numba.extending import models, register_model
 
@@ -36,7 +37,7 @@ class _Part(Compiler):  # type: ignore[misc]
         return super().compile_extra(function)
 
 
-class _PartType(types.Dispatcher):  # type: ignore[misc]
+class _PartType(types.Dispatcher):
     """Compiles a function once for all the constants that it is called with."""
 
     def __init__(self, dispatcher: Any) -> None:
@@ -44,7 +45,7 @@ class _PartType(types.Dispatcher):  # type: ignore[misc]
         self._kept = dispatcher  # numba's own reference is weak
 
     def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
-        return super().get_call_type(context, [*map(types.unliteral, arguments)], keywords)
+        return super().get_call_type(context, tuple(map(unliteral, arguments)), keywords)
 
 
 register_model(_PartType)(models.OpaqueModel)

@@ -1,5 +1,6 @@
 """Feeds rows and dicts through a vocabulary, into buffers that stay in the processor's cache."""
 
+from collections import deque
 from collections.abc import Callable, Generator
 from typing import Any, NamedTuple
 
@@ -18,11 +19,12 @@ from hdda_stream.features.rows import Rows
 from hdda_stream.features.slots import FIRST_FEATURE, Slots
 from hdda_stream.features.texts import Texts
 from hdda_stream.features.vocabulary import Vocabulary
-from hdda_stream.helper import Helper
+from hdda_stream.helper import ahead
 
 _INTEGERS = int, np.integer
 #: The learner waits for the first chunk, so that one is small. Later ones double.
 _FIRST_CHUNK, _CHUNK = 1 << 14, 1 << 17
+_CHUNKS_AHEAD = 3
 _ROW_COST = 8  # in entries
 _NAMES_PER_ENTRY = 16
 _NO_NAMES = Texts.of(pa.nulls(0, pa.large_string()))
@@ -62,6 +64,14 @@ def _encode_dict(
 AS_GIVEN = Expansion(_encode_rows, _encode_dict)
 
 
+class Chunk(NamedTuple):
+    """Encoded rows."""
+
+    batch: Batch
+    rows: int
+    slots: int  # the length of the vocabulary after them
+
+
 class _Names:
     """One batch's names, and their slots in one numbering of the vocabulary."""
 
@@ -93,7 +103,7 @@ class Encoder:
         self._names = _Names(None, None)
         self._rows_kernels = {size: Unchecked(expansion.rows_kernel) for size in (4, 8)}
         self._dict_kernel = Unchecked(expansion.dict_kernel)
-        self._spare = self.batch, self.hashes
+        self._spares = deque([(self.batch, self.hashes)] * _CHUNKS_AHEAD)  # too small to use
         self._reserve(1, 16)
 
     def rows(
@@ -132,43 +142,19 @@ class Encoder:
                 return int(done)
             source = source._replace(unsearched=False)
 
-    def batches(
-        self,
-        rows: Rows,
-        labels: NDArray[np.int8],
-        weights: NDArray[np.float64],
-        admit: Callable[[Vocabulary], None],
-        crowded: bool,
-    ) -> Generator[tuple[Batch, int], None, None]:
-        """Batches of the first rows and their sizes: at least one, and none past the limit.
+    def chunks(
+        self, rows: Rows, labels: NDArray[np.int8], weights: NDArray[np.float64], stops: range
+    ) -> Generator[Chunk, None, None]:
+        """The rows in chunks, which end at each of `stops`, and for good once past the limit.
 
-        While the caller learns one batch, a second thread may encode the next. So the caller may
-        look at the vocabulary only in `admit`, which is called before each batch. Where no core
-        is idle, it is `crowded`, and light work is not worth handing over.
+        While the caller learns one, a second thread may encode the next ones. So until the
+        generator is closed, the caller may look only at a chunk's own part of the vocabulary.
         """
         size = rows.indptr[-1] - rows.indptr[0] + _ROW_COST * len(rows)
-        is_light = rows.names is None and self._expansion is AS_GIVEN
-        if size <= 2 * _FIRST_CHUNK or (crowded and is_light):
-            count = self.rows(rows, labels, weights)
-            admit(self.vocabulary)
-            yield self.batch, count
-            return
-        chunk = _FIRST_CHUNK
-        done = count = self.rows(rows, labels, weights, chunk)
-        try:
-            with Helper("encoder") as helper:
-                while done < len(rows) and len(self.vocabulary) <= self.limit:
-                    admit(self.vocabulary)
-                    ready, chunk = (self.batch, self.hashes), min(2 * chunk, _CHUNK)
-                    (self.batch, self.hashes), self._spare = self._spare, ready
-                    rest = rows[done:], labels[done:], weights[done:]
-                    coming = helper.submit(self.rows, *rest, chunk)
-                    yield ready[0], count
-                    count = coming.result()
-                    done += count
-        finally:
-            admit(self.vocabulary)
-        yield self.batch, count
+        if size <= 2 * _FIRST_CHUNK * (1 + len(stops)):
+            return self._chunks(rows, labels, weights, stops, overlap=False)
+        chunks = self._chunks(rows, labels, weights, stops, overlap=True)
+        return ahead(chunks, _CHUNKS_AHEAD, "encoder")
 
     def one(self, x: Any, label: int, weight: float) -> bool:
         """Encode one dict. True if the vocabulary may have grown."""
@@ -178,6 +164,22 @@ class Encoder:
         if outcome >= CRAMPED:
             self._retry(outcome, x, label, weight)
         return outcome > 0
+
+    def _chunks(
+        self, rows: Rows, labels: Array, weights: Array, stops: range, overlap: bool
+    ) -> Generator[Chunk, None, None]:
+        done, entries = 0, _FIRST_CHUNK if overlap else _CHUNK
+        for stop in (*stops, len(rows)):
+            while done < stop:
+                if overlap:
+                    self._spares.append((self.batch, self.hashes))
+                    self.batch, self.hashes = self._spares.popleft()
+                rest = slice(done, stop)
+                count = self.rows(rows[rest], labels[rest], weights[rest], entries)
+                yield Chunk(self.batch, count, len(self.vocabulary))
+                if len(self.vocabulary) > self.limit:
+                    return
+                done, entries = done + count, min(2 * entries, _CHUNK)
 
     def _names_of(self, rows: Rows) -> _Names:
         numbering = self.vocabulary.slots.status  # a new array whenever slots are numbered anew

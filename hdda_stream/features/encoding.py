@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hdda_stream.compiled import inline
 from hdda_stream.compiled.blocks import BLOCK, load_block, next_bit, within
-from hdda_stream.compiled.intrinsics import signed
+from hdda_stream.compiled.intrinsics import prefetch, signed
 from hdda_stream.compiled.vectors import bits
 from hdda_stream.features.labels import UNLABELLED
 from hdda_stream.features.rows import Rows
@@ -37,6 +37,7 @@ LARGEST_VALUE = 1e50
 LOOKAHEAD = 32
 
 _NAMES_AT_ONCE = 128
+_ENTRIES_AHEAD = np.uint64(192)
 
 
 class Batch(NamedTuple):
@@ -129,8 +130,11 @@ def _copy_row(
     columns, found, adding = source.columns, source.found, source.labels[row] != UNLABELLED
     for i in range(count):
         batch.values[to + i] = bounded(source.values[first + i])
+    ahead = first + min(_ENTRIES_AHEAD, np.uint64(len(columns)) - first - count)
     if not source.named:
         for i in range(count):
+            prefetch(slots.by_number, np.uint64(columns[ahead + i]))
+            prefetch(source.values, ahead + i)
             batch.slots[to + i] = known_slot(slots, columns[first + i])
         for i in range(count if hashing else np.uint64(0)):
             hashes[i] = hash_number(columns[first + i])

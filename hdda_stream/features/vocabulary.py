@@ -72,10 +72,13 @@ class Vocabulary:
         self._texts.reserve(1, wanted_bytes)
         if not has_room_for(hashed + 1, len(cells)):
             cells = _cells(keys, np.sort(cells[cells > 0]).astype(np.int64))
+        if wanted_number >= len(by_number):
+            by_number = np.pad(by_number, (0, _room_for(wanted_number) - len(by_number)))
+        keys = grown(keys, len(self) + 1)
         self.slots = Slots(
-            grown(keys, len(self) + 1),
-            grown(kinds, len(self) + 1),
-            grown(by_number, _room_for(wanted_number)),
+            keys,
+            grown(kinds, len(keys)),
+            by_number,
             cells,
             grown(by_text, len(self._texts) + 2),
             self._texts.table,
@@ -143,7 +146,7 @@ class Vocabulary:
 
 
 def _room_for(number: int) -> int:
-    """A power of two, so that doubling never takes `by_number` past SMALL."""
+    """A power of two, so that its bits are a mask and it never passes SMALL."""
     return 1 << number.bit_length()
 
 

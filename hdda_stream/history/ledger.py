@@ -55,8 +55,7 @@ class Ledger:
     def reserve(self, entities: int) -> None:
         """Make room for slots below `entities`."""
         self._size = max(self._size, entities)
-        if entities > len(self._entries):  # spare room costs nothing, and copying does
-            self._entries = grown(self._entries, 3 * entities)
+        self._entries = grown(self._entries, entities)
 
     def follow(self, steps: Array, policy: Policy | None = None) -> int:
         """Follow spans through `steps`, and return through how many.

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array, grown
+from hdda_stream.checkpoint import Array, grown, room_for
 from hdda_stream.compiled import inline
 from hdda_stream.features.calling import Unchecked, kernel_with_gil
 from hdda_stream.features.encoder import as_given
@@ -26,9 +26,6 @@ from hdda_stream.models.anchored_step import (
 )
 from hdda_stream.models.fast_lane import Gate, pass_through
 from hdda_stream.models.live import Changes, Vector, aligned_copy
-
-# Spare rows cost no memory until they are written, so generous growth only saves copying.
-_GROWTH = 4
 
 
 @inline
@@ -70,10 +67,10 @@ class AnchoredWeights:
         self._w["has_anchor"] = True
         self._measure()
 
-    def admit(self, vocabulary: Vocabulary) -> None:
-        self._size = len(vocabulary)
+    def admit(self, vocabulary: Vocabulary, size: int) -> None:
+        self._size = size
         if self._size > len(self._weights.table):
-            self._hold(aligned_copy(self._weights.table, _GROWTH * self._size), self._moved)
+            self._hold(aligned_copy(self._weights.table, room_for(size, self._table)), self._moved)
 
     def replay(self, batch: Batch, count: int) -> None:
         row = 0

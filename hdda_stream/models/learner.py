@@ -2,8 +2,6 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,7 +45,7 @@ class LinearLearner:
         self.vocabulary = Vocabulary()
         self._changes = Changes()
         self.live = make_live(self._changes)
-        self.lock = FastLane(on_close=partial(self.live.admit, self.vocabulary))
+        self.lock = FastLane(on_close=self._admit_all)
         self.period: int | None = None
         self.forgotten = 0
         self._encoder = Encoder(self.vocabulary, expansion, max_features)
@@ -59,7 +57,7 @@ class LinearLearner:
     def margin_one(self, x: Any) -> float:
         with self.lock:
             self._encoder.one(x, UNLABELLED, 0.0)
-            self.live.admit(self.vocabulary)  # in case Ctrl-C came between a name and its weights
+            self._admit_all()  # in case Ctrl-C came between a name and its weights
             self.live.replay(self._encoder.batch, 1)
             margin = float(self._served(self._encoder.batch, 1)[0])
             self._open_lane()
@@ -69,7 +67,7 @@ class LinearLearner:
         with self.lock:
             encoder = self._encoder
             grew = encoder.one(x, label, weight)
-            self.live.admit(self.vocabulary)
+            self._admit_all()
             self.live.replay(encoder.batch, 1)
             if weight:
                 self._classes.add(label)
@@ -78,36 +76,20 @@ class LinearLearner:
                 self._note_rows(encoder.batch.rows(1))
             if grew:
                 self._stay_in_limit()
-            self._advance_if_due()
+            self._advance_if_due(self.period)
             self._open_lane()
 
-    def replay(self, rows: Rows, labels: Labels, weights: Vector, crowded: bool = False) -> Vector:
+    def replay(self, rows: Rows, labels: Labels, weights: Vector) -> Vector:
         """Each row's served probability, from before it is learned."""
-        scores = np.empty(len(rows))
         with self.lock:
-            done = 0
-            while done < len(scores):
-                rest = rows[done:], labels[done:], weights[done:]
-                with closing(self._encoder.batches(*rest, self.live.admit, crowded)) as batches:
-                    for batch, count in batches:
-                        self.live.replay(batch, count)
-                        scores[done : done + count] = self._served(batch, count)
-                        self._note_batch(batch, count)
-                        done += count
-                self._stay_in_limit()
+            scores = self._replay(rows, labels, weights, period=None)
         to_probabilities(scores)
         return scores
 
     def learn(self, rows: Rows, labels: Labels, weights: Vector) -> None:
         """Learn rows that all have labels, and advance wherever a period ends among them."""
         with self.lock:
-            done = 0
-            while done < len(rows):
-                left = len(rows) if self.period is None else max(1, self.period - self.lock.learned)
-                span = slice(done, done + left)
-                self.replay(rows[span], labels[span], weights[span])
-                self._advance_if_due()
-                done += left
+            self._replay(rows, labels, weights, self.period)
 
     def advance(self, sample: Rows | None, threshold: float) -> None:
         def allowed(old: Vector, new: Vector) -> float:
@@ -131,7 +113,7 @@ class LinearLearner:
     ) -> None:
         """Add the names of trained weights, let the live model adopt them, and serve it."""
         self._encoder.one(weights, POSITIVE, 0.0)
-        self.live.admit(self.vocabulary)
+        self._admit_all()
         row = self._encoder.batch.rows(1).compact()
         adopt(row.columns, row.values)
         self._classes = {POSITIVE, NEGATIVE}
@@ -195,6 +177,34 @@ class LinearLearner:
     def _notes_rows(self) -> bool:
         return self._budget is not None or not self._changes.everything
 
+    def _admit_all(self) -> None:
+        self.live.admit(self.vocabulary, len(self.vocabulary))
+
+    def _replay(self, rows: Rows, labels: Labels, weights: Vector, period: int | None) -> Vector:
+        margins, done = np.empty(len(rows)), 0
+        while done < len(rows):
+            stops = range(0)
+            if period is not None:
+                stops = range(
+                    max(1, int(period) - self.lock.learned), len(rows) - done, int(period)
+                )
+            chunks = self._encoder.chunks(rows[done:], labels[done:], weights[done:], stops)
+            try:
+                for batch, count, slots in chunks:
+                    self.live.admit(self.vocabulary, slots)
+                    self.live.replay(batch, count)
+                    margins[done : done + count] = self._served(batch, count)
+                    self._note_batch(batch, count)
+                    done += count
+                    if slots > self._encoder.limit:
+                        chunks.close()
+                        self._stay_in_limit()
+                    self._advance_if_due(period)
+            finally:
+                chunks.close()
+                self._admit_all()
+        return margins
+
     def _open_lane(self) -> None:
         if self._serving.is_live and (lane := self.live.fast_lane()):
             compiled, model, room = lane
@@ -204,8 +214,8 @@ class LinearLearner:
             room = min(room, self._encoder.limit)
             self.lock.open(compiled, self._encoder.buffers(), model, max(rows, 0), room)
 
-    def _advance_if_due(self) -> None:
-        if self.period is not None and self.lock.learned >= self.period:
+    def _advance_if_due(self, period: int | None) -> None:
+        if period is not None and self.lock.learned >= period:
             self.advance(None, 0.5)
 
     def _served(self, batch: Batch, count: int) -> Vector:

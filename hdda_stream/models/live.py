@@ -43,8 +43,8 @@ class LiveModel(Protocol):
     that it writes in the `Changes` that it was made with.
     """
 
-    def admit(self, vocabulary: Vocabulary) -> None:
-        """Make room for the slots added since the last call, if there are any."""
+    def admit(self, vocabulary: Vocabulary, size: int) -> None:
+        """Make room for the first `size` slots. Another thread may be adding later ones."""
 
     def replay(self, batch: Batch, count: int) -> None:
         """For each of the first rows, set its margin and then, if it has a label, learn it."""

@@ -26,9 +26,9 @@ class BaselineLearner(LinearLearner):
         self._check_one(x)
         super().learn_one(x, label, weight)
 
-    def replay(self, rows: Rows, labels: Labels, weights: Vector, crowded: bool = False) -> Vector:
+    def replay(self, rows: Rows, labels: Labels, weights: Vector) -> Vector:
         self._check_rows(rows)
-        return super().replay(rows, labels, weights, crowded)
+        return super().replay(rows, labels, weights)
 
     def learn(self, rows: Rows, labels: Labels, weights: Vector) -> None:
         self._check_rows(rows)

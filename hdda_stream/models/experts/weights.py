@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array, grown
+from hdda_stream.checkpoint import Array, grown, room_for
 from hdda_stream.compiled import inline, kernel
 from hdda_stream.features.calling import Unchecked, kernel_with_gil
 from hdda_stream.features.derived.expansion import Recipe, expand
@@ -39,7 +39,6 @@ from hdda_stream.models.experts.step import replay
 from hdda_stream.models.fast_lane import Gate, pass_through
 from hdda_stream.models.live import Changes, Vector, aligned_copy
 
-_GROWTH = 3
 _SHARED_NAMES = "(presence)", "(linear)", "(rich)"
 
 
@@ -103,13 +102,13 @@ class ExpertWeights:
         if frozen:  # the rows to come are from elsewhere, so the mixture is unsure again
             self._panel.covariance[:] = mixture.PRIOR_VARIANCE * np.eye(MAX_EXPERTS)
 
-    def admit(self, vocabulary: Vocabulary) -> None:
-        start, stop = self._size, len(vocabulary)
+    def admit(self, vocabulary: Vocabulary, size: int) -> None:
+        start, stop = self._size, size
         if stop == start:
             return
         if stop > len(self._panel.table):
             table, traits, anchor = (array[:start] for array in self._panel[:3])
-            room = max(stop, _GROWTH * start)
+            room = room_for(stop, table)
             self._hold(aligned_copy(table, room), aligned_copy(traits, room), grown(anchor, room))
         self._size, groups = stop, self._groups
         try:
