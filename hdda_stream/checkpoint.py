@@ -27,26 +27,29 @@ class Patch(NamedTuple):
 
     @classmethod
     def whole(cls, array: Array) -> "Patch":
-        return cls(len(array), 0, array.copy())
+        return cls.tail(array, 0)
 
     @classmethod
     def tail(cls, array: Array, start: int) -> "Patch":
         """The rows from `start` on, for an array that only grows."""
-        return cls(len(array), start, array[start:].copy())
+        values = np.empty_like(array[start:], order="C")
+        cls(len(values), 0, array[start:]).apply(values)
+        return cls(len(array), start, values)
 
     @classmethod
     def at(cls, array: Array, positions: NDArray[np.int64]) -> "Patch":
         return cls(len(array), positions, array.take(positions, axis=0))
 
     def apply(self, array: Array) -> None:
+        rows, values = _as_items(array), _as_items(np.ascontiguousarray(self.values))
         if isinstance(self.where, int):
-            array[self.where : self.where + len(self.values)] = self.values
+            rows[self.where : self.where + len(values)] = values
         else:
-            _as_items(array).put(self.where, _as_items(np.ascontiguousarray(self.values)))
+            rows.put(self.where, values)
 
 
 def _as_items(array: Array) -> Array:
-    """A view in which each row is one item. NumPy copies those three times as fast."""
+    """A view in which each row is one item. NumPy copies those several times as fast."""
     return array.reshape(-1).view(f"V{row_bytes(array)}")
 
 
@@ -81,7 +84,7 @@ def room_for(length: int, array: Array) -> int:
     array that has become large leaps ahead.
     """
     leap = min(_LEAP * len(array), _LEAP_BYTES // row_bytes(array))
-    return max(length, 2 * len(array), leap if array.nbytes >= _LARGE_BYTES else 0)
+    return max(length, 3 * len(array), leap if array.nbytes >= _LARGE_BYTES else 0)
 
 
 def grown(array: Array, length: int) -> Array:
@@ -89,7 +92,7 @@ def grown(array: Array, length: int) -> Array:
     if length <= len(array):
         return array
     larger = np.zeros((room_for(length, array), *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
+    Patch(length, 0, array).apply(larger)
     return larger
 
 
