@@ -11,7 +11,7 @@ from hdda_stream.compiled.intrinsics import lowest_bit
 
 Array = NDArray[Any]
 
-_LARGE_BYTES, _LEAP, _LEAP_BYTES = 1 << 20, 32, 1 << 28
+_LARGE_BYTES, _LEAP, _LEAP_BYTES = 1 << 23, 32, 1 << 28
 
 
 class Patch(NamedTuple):

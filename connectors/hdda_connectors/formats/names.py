@@ -33,10 +33,11 @@ def matching(names: pa.LargeStringArray, patterns: Sequence[str]) -> Mask:
     return to_numpy(pc.match_substring_regex(names, expression), bool)
 
 
-def listed(names: Sequence[str], most: int = 12) -> str:
-    """Names for a message."""
+def listed(names: Sequence[str], most: int = 12, total: int = 0) -> str:
+    """Names for a message. They may be the first few of a `total`."""
+    more = (total or len(names)) - most
     shown = ", ".join(name if _PLAIN.fullmatch(name) else quoted(name) for name in names[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    return shown + (f" and {more:,} more" if more > 0 else "")
 
 
 def _expression(pattern: str) -> str:

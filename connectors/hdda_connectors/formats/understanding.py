@@ -1,7 +1,6 @@
 """The lines that say how the input was understood, and the warnings that its first rows earn."""
 
 import logging
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from hdda_connectors.formats.names import listed
 from hdda_connectors.formats.roles import LIST, NULL_MAP, OBJECT
 from hdda_stream.engine.events import Events
 from hdda_stream.engine.reading import Reading
-from hdda_stream.features.arrays import Mask, take, to_arrow, to_numpy
+from hdda_stream.features.arrays import Mask, joined, take, text_array, to_arrow, to_numpy
 from hdda_stream.features.cells import Cells
 from hdda_stream.features.faults import quoted
 from hdda_stream.features.labels import POSITIVE, UNLABELLED
@@ -32,18 +31,20 @@ _LIKE_JSON = r"""(?s)^(\{\s*["'].*\}|\[\s*["'\d{-].*\])$"""
 
 
 class Kinds(NamedTuple):
-    numbers: Sequence[str] = ()
-    categories: Sequence[str] = ()
-    text: Sequence[str] = ()
-    empty: Sequence[str] = ()
+    """Summaries of the fields of each kind, which are blank where there are none."""
+
+    numbers: str = ""
+    categories: str = ""
+    text: str = ""
+    empty: str = ""
     warnings: Sequence[str] = ()
 
 
 def kinds_of(cells: Cells, used: Mask, split: Mask, forced: Mask) -> Kinds:
     """What each used field holds."""
 
-    def names(chosen: Mask) -> list[str]:
-        return list(cells.names.filter(to_arrow(chosen)).to_pylist())
+    def names(chosen: Mask) -> pa.LargeStringArray:
+        return cells.names.filter(to_arrow(chosen))
 
     words = cells.words(used & ~split)
     is_number, is_category = np.zeros((2, len(used)), bool)
@@ -73,11 +74,14 @@ def kinds_of(cells: Cells, used: Mask, split: Mask, forced: Mask) -> Kinds:
             ~numeric & ~packed & (counts >= _ENOUGH) & (distinct == counts)
         ),
     }
-    warnings = [f"{listed(names(mask))} {what}" for what, mask in suspects.items() if mask.any()]
+    warnings = [
+        f"{listed(names(mask).to_pylist())} {what}" for what, mask in suspects.items() if mask.any()
+    ]
     held = np.bincount(cells.fields, minlength=len(used)) > 0
-    empty = names(held & used & ~(is_number | is_category | split))
+    empty = names(held & used & ~(is_number | is_category | split)).to_pylist()
     empty = [name for name in empty if name != NULL_MAP and not name.endswith((OBJECT, LIST))]
-    return Kinds(names(is_number), names(is_category), names(split), empty, warnings)
+    numbers, categories, text = (_grouped(names(kind)) for kind in (is_number, is_category, split))
+    return Kinds(numbers, categories, text, _grouped(text_array(empty)), warnings)
 
 
 def report(source: str, reading: Reading, found: dict[str, str], kinds: Kinds) -> None:
@@ -88,17 +92,23 @@ def report(source: str, reading: Reading, found: dict[str, str], kinds: Kinds) -
     log.info(f"{source} has {', '.join(parts) or 'only features'}.{own}")
     for title, names in zip(("Numbers", "Categories", "Text", "Empty so far"), kinds, strict=False):
         if names:
-            log.info(f"  {title}: {_grouped(names)}")
+            log.info(f"  {title}: {names}")
     for warning in kinds.warnings:
         log.warning(f"{source}: {warning}")
 
 
-def _grouped(names: Sequence[str]) -> str:
+def _grouped(names: pa.LargeStringArray) -> str:
     """Names for one line. Many are counted by the part before their first dot."""
-    groups = Counter(name.partition(".")[0] + ".*" * ("." in name) for name in names)
-    if len(names) <= _SHOWN or len(groups) == len(names):
-        return listed(names, _SHOWN)
-    return listed([f"{g} ({count:,})" if count > 1 else g for g, count in groups.items()], _SHOWN)
+    stems = pc.split_pattern(names, ".", max_splits=1)
+    first = to_numpy(stems.offsets, np.int64)
+    groups = joined(
+        take(stems.values, first[:-1]), take(text_array(["", ".*"]), np.diff(first) - 1)
+    )
+    counted = groups.value_counts()
+    if len(names) <= _SHOWN or len(counted) == len(names):
+        return listed(names[:_SHOWN].to_pylist(), _SHOWN, len(names))
+    shown = (group.values() for group in counted[:_SHOWN].to_pylist())
+    return listed([f"{g} ({n:,})" if n > 1 else g for g, n in shown], _SHOWN, len(counted))
 
 
 def check_labels(source: str, reading: Reading, column: pa.Array, events: Events) -> None:

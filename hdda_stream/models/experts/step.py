@@ -236,7 +236,7 @@ def replay(panel: Panel, rule: Rule, batch: Batch, count: int) -> None:
         start, stop, y = batch.indptr[row], batch.indptr[row + 1], batch.labels[row]
         learning = y != UNLABELLED and batch.weights[row] > 0
         numbers = _score(panel, batch, row, learning)
-        m, a = mixed_margin(panel), anchor_margin(panel, batch, start, stop) if has_anchor else 0.0
+        m, a = mixed_margin(panel), anchor_margin(panel, batch, row) if has_anchor else 0.0
         batch.margins[row] = a + share_inside(panel, rule.radius) * (m - a) if has_ball else m
         if not learning:
             continue

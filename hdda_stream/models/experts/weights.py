@@ -129,10 +129,9 @@ class ExpertWeights:
         return None if self._has_baseline else (_pass_through, model, room)
 
     def weights(self, slots: Positions | slice) -> Vector:
-        chosen = np.arange(self._size)[slots] if isinstance(slots, slice) else slots
+        chosen = np.arange(*slots.indices(self._size)) if isinstance(slots, slice) else slots
         weights = np.empty(len(chosen))
-        radius = self._rule.radius if self._has_ball else math.inf
-        ball.live_weights(self._panel, radius, np.ascontiguousarray(chosen, np.int64), weights)
+        self._weigh(np.ascontiguousarray(chosen, np.int64), weights)
         return weights
 
     def scores(self, rows: Rows) -> Vector:
@@ -148,7 +147,7 @@ class ExpertWeights:
     def move_anchor(self) -> None:
         """Costs O(features) where an option needs the anchor, and nothing otherwise."""
         if self._needs_anchor:
-            self._panel.anchor[: self._size] = self.weights(slice(None))
+            self._weigh(np.arange(self._size), self._panel.anchor)
             self._status["has_anchor"] = self._changes.everything = True
             self._measure()
 
@@ -210,6 +209,10 @@ class ExpertWeights:
     def _hold(self, *by_slot: Array) -> None:
         self._panel = Panel._make((*by_slot, *self._panel[3:]))
 
+    def _weigh(self, slots: Positions, weights: Vector) -> None:
+        radius = self._rule.radius if self._has_ball else math.inf
+        ball.live_weights(self._panel, radius, slots, weights)
+
     def _count_numbers(self) -> None:
         self._recipe.start_over(np.flatnonzero(self._panel.traits[: self._size, ROLE] == SLOPE))
 
@@ -226,10 +229,10 @@ class ExpertWeights:
     def _measure(self) -> None:
         """Add up the ball's sums from nothing."""
         if self._has_ball:
-            slots = np.arange(FIRST_FEATURE, self._size)
+            anchor = self._panel.anchor[FIRST_FEATURE : self._size]
             self._panel.gram[:] = self._experts["dot_anchor"] = self._status["peak"] = 0
-            self._status["anchor_anchor"] = np.square(self._panel.anchor[slots]).sum()
-            ball.tally_all(self._panel, slots)
+            self._status["anchor_anchor"] = np.square(anchor).sum()
+            ball.tally_all(self._panel, np.arange(FIRST_FEATURE, self._size))
 
 
 @inline
