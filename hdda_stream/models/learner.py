@@ -162,6 +162,7 @@ class LinearLearner:
             self._classes, self.lock.learned = set(header["classes"]), header["learned"]
             self._serves_trained = header["serves_trained"]
             self.forgotten, self._changes.everything = header["forgotten"], not saved
+            self._changes.saved = len(self.vocabulary)
 
     def _header(self) -> dict[str, Any]:
         return {

@@ -20,6 +20,9 @@ class Changes:
 
     def __init__(self) -> None:
         self.everything = True
+        #: The arrays whose rows never change once admitted, and how many rows are saved.
+        self.append_only: set[str] = set()
+        self.saved = 0
         self._slots = ChangedRows()
 
     def add(self, slots: Positions, length: int) -> None:
@@ -30,10 +33,14 @@ class Changes:
         """The changed rows of arrays that have a row for each slot. They are then forgotten."""
         self.add(np.array([INTERCEPT]), length)
         slots, everything, self.everything = self._slots.take(), self.everything, False
-        return {
-            name: Patch.whole(table) if everything else Patch.at(table, slots)
-            for name, table in tables.items()
-        }
+        saved, self.saved = self.saved, length
+
+        def patch(name: str, table: Array) -> Patch:
+            if everything:
+                return Patch.whole(table)
+            return Patch.tail(table, saved) if name in self.append_only else Patch.at(table, slots)
+
+        return {name: patch(name, table) for name, table in tables.items()}
 
 
 class LiveModel(Protocol):

@@ -126,14 +126,17 @@ class Journal:
         self._waste[key] += max(overwritten, 0) * size + ROW_OVERHEAD
         total = patch.length * size
         if self._waste[key] > total + min(4 * total, _CHEAP_WASTE) + _LEAST_WASTE:
-            self._squashes.setdefault((part, array), self._squashing(part, array))
+            self._squashes.setdefault((part, array), self._squashing(part, array, total))
         return written
 
-    def _squashing(self, part: str, array: str) -> Iterator[int]:
+    def _squashing(self, part: str, array: str, total: int) -> Iterator[int]:
+        """A small stretch between pins is left alone, as it joins the first one in time."""
         key, now = f"{part} {array}", self.step
         waste, edges = self._waste[key], [0, *self.pinned.get(part, ()), now]
         for after, upto in pairwise(edges):
-            yield from self._table.squashing(Steps(part, array, after, upto))
+            steps = Steps(part, array, after, upto)
+            if not after or self._table.size(steps) > min(total, _CHEAP_WASTE // 4):
+                yield from self._table.squashing(steps)
         self._waste[key] -= waste
 
 

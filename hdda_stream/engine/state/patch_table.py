@@ -44,6 +44,10 @@ class PatchTable:
         """Write a patch, and return its bytes."""
         return sum(self._inserting(part, array, step, patch, fresh=is_whole(patch)))
 
+    def size(self, steps: Steps) -> int:
+        query = f"SELECT total(length(data) + {ROW_OVERHEAD}) FROM patches WHERE {_WITHIN}"
+        return int(self._sql(query, steps).fetchone()[0])
+
     def merged(self, steps: Steps) -> Patch:
         """One patch that does what these do: whole if it can be, or else sparse."""
         overlay, steps = self._blank_overlay(steps)
@@ -114,6 +118,8 @@ class PatchTable:
         length, where, values = patch
         if not isinstance(where, int) and len(where) and (np.diff(where) == 1).all():
             where = int(where[0])
+        if not isinstance(where, int):
+            where = where.astype(np.min_scalar_type(length))
         layout = json.dumps([dtype_to_descr(values.dtype), values.shape[1:]])
         size = max(_CHUNK_BYTES // row_bytes(values), 1)
         for i in range(0, max(len(values), 1), size):
@@ -150,8 +156,11 @@ class PatchTable:
             raise damaged(self._folder, f"its {part} fails a checksum")
         descr, shape = json.loads(layout)
         values = np.frombuffer(data, descr_to_dtype(_as_descr(descr)))
-        where = np.frombuffer(positions, np.int64) if start is None else start
-        return Patch(length, where, values.reshape(len(values) // max(math.prod(shape), 1), *shape))
+        values = values.reshape(len(values) // max(math.prod(shape), 1), *shape)
+        if start is not None:
+            return Patch(length, start, values)
+        size = len(positions) // len(values) if len(values) else 1
+        return Patch(length, np.frombuffer(positions, f"<u{size}").astype(np.int64), values)
 
 
 def _bytes(array: Array) -> Any:

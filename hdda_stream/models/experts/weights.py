@@ -47,6 +47,7 @@ class ExpertWeights:
 
     def __init__(self, rule: Rule, groups: Groups, recipe: Recipe, changes: Changes) -> None:
         self._rule, self._groups, self._recipe, self._changes = rule, groups, recipe, changes
+        changes.append_only |= {"traits", "anchor"}  # a new anchor changes everything
         self._size, self._has_baseline = FIRST_FEATURE, False
         self._replay, self._describe = Unchecked(replay), Unchecked(_describe)
         self._panel = Panel(
