@@ -77,18 +77,16 @@ def _field(data: Bytes, at: int, delimiter: int, text: Bytes, size: int) -> tupl
         at += 1
         if peek(data, at, stop) == QUOTE:
             text[size], size = QUOTE, size + 1
-    kept = size
     start, length = at, PIECE
     while length == PIECE and at < stop:
         piece = piece_at(data, at, stop)
         ends = bits((piece == delimiter) | (piece == LF) | (piece == CR)) | np.uint64(1 << PIECE)
         length = signed(lowest_bit(ends))
         at += length
-    at = min(at, stop)
-    size = copy(text, size, data, start, at)
-    while size > kept and _is_padding(text[np.uint64(size - 1)], delimiter):
-        size -= 1
-    return at, size, broken and size > kept
+    at = end = min(at, stop)
+    while end > start and _is_padding(peek(data, end - 1, stop), delimiter):
+        end -= 1
+    return at, copy(text, size, data, start, end), broken and end > start
 
 
 @kernel
