@@ -158,11 +158,12 @@ class Engine:
         return to_arrow(before + np.cumsum(events.observed)).cast(pa.large_string())
 
     def _steps(self, events: Events, entities: pa.Array) -> Array:
-        if events.entities is None:
-            digests = Texts.of(entities).hashes()  # such a row never comes again
+        index = self.casebook.entities
+        if events.entities is None:  # such a row never comes again
+            slots, digests = index.add_distinct(entities), Texts.of(entities).hashes()
         else:
             digests = fingerprints(entities, events.rows, self.settings.volatile)
-        slots = self.casebook.entities.add(entities)
+            slots = index.add(entities)
         return new_steps(slots, digests, events.observed, events.labels)
 
     def _enter(self, piece: Piece) -> None:

@@ -143,15 +143,22 @@ class Encoder:
             source = source._replace(unsearched=False)
 
     def chunks(
-        self, rows: Rows, labels: NDArray[np.int8], weights: NDArray[np.float64], stops: range
+        self,
+        rows: Rows,
+        labels: NDArray[np.int8],
+        weights: NDArray[np.float64],
+        stops: range,
+        crowded: bool,
     ) -> Generator[Chunk, None, None]:
         """The rows in chunks, which end at each of `stops`, and for good once past the limit.
 
         While the caller learns one, a second thread may encode the next ones. So until the
         generator is closed, the caller may look only at a chunk's own part of the vocabulary.
+        Where no core is idle, it is `crowded`, and light work is not worth handing over.
         """
         size = rows.indptr[-1] - rows.indptr[0] + _ROW_COST * len(rows)
-        if size <= 2 * _FIRST_CHUNK * (1 + len(stops)):
+        is_light = rows.names is None and self._expansion is AS_GIVEN
+        if size <= 2 * _FIRST_CHUNK * (1 + len(stops)) or (crowded and is_light):
             return self._chunks(rows, labels, weights, stops, overlap=False)
         chunks = self._chunks(rows, labels, weights, stops, overlap=True)
         return ahead(chunks, _CHUNKS_AHEAD, "encoder")

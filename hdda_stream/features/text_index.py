@@ -56,12 +56,14 @@ class TextIndex:
             secrets.randbits(63),
         )
         self._saved = 0
+        self._unhashed = 0  # all the texts, for as long as none was looked up
 
     def __len__(self) -> int:
         return int(self.table.count[0])
 
     def find(self, texts: pa.LargeStringArray) -> NDArray[np.int64]:
         """Each text's number, or ABSENT."""
+        self._hash_all()
         return self._numbers(Texts.of(texts), adding=False)
 
     def add(self, texts: pa.LargeStringArray) -> NDArray[np.int64]:
@@ -69,6 +71,19 @@ class TextIndex:
         view = Texts.of(texts)
         self.reserve(len(texts), int(view.offsets[-1] - view.offsets[0]))
         return self._numbers(view, adding=True)
+
+    def add_distinct(self, texts: pa.LargeStringArray) -> NDArray[np.int64]:
+        """`add`, for texts that no such call repeats. They are not hashed until need be."""
+        start, (data, offsets) = len(self), Texts.of(texts)
+        if self._unhashed < start:
+            return self.add(texts)
+        stop = self._unhashed = start + len(texts)
+        self._make_room(len(texts), int(offsets[-1] - offsets[0]))
+        ends = self.table.offsets[start : stop + 1]
+        ends[:] = offsets + (ends[0] - offsets[0])
+        self.table.data[ends[0] : ends[-1]] = data[offsets[0] : offsets[-1]]
+        self.table.count[0] = stop
+        return np.arange(start, stop)
 
     def add_one(self, text: str) -> int:
         data = np.frombuffer(text.encode(), np.uint8)
@@ -88,12 +103,9 @@ class TextIndex:
 
     def reserve(self, texts: int, size: int) -> None:
         """Make room for `texts` more, of `size` bytes in all, as `number_of` requires."""
-        cells, data, offsets, count, secret = self.table
-        needed = len(self) + texts
-        if needed > MAX_TEXTS:
-            raise InputError(f"One process holds at most {MAX_TEXTS:,} distinct names or ids.")
-        data = grown(data, int(offsets[len(self)]) + size + PIECE)
-        self.table = Table(cells, data, grown(offsets, needed + 1), count, secret)
+        self._hash_all()
+        self._make_room(texts, size)
+        cells, needed = self.table.cells, len(self) + texts
         if 4 * needed > 3 * len(cells):
             self.table = self.table._replace(cells=_cells_for(needed))
             _move_cells(cells, self.table.cells)
@@ -109,10 +121,23 @@ class TextIndex:
         return Checkpoint({}, patches)
 
     def restore(self, header: dict[str, Any], arrays: dict[str, Array]) -> None:
-        count = self._saved = len(arrays["offsets"]) - 1
-        parts = _cells_for(count), arrays["data"], arrays["offsets"], np.array([count])
+        count = self._saved = self._unhashed = len(arrays["offsets"]) - 1
+        parts = _cells_for(0), arrays["data"], arrays["offsets"], np.array([count])
         self.table = Table(*parts, self.table.secret)
-        _fill_cells(self.table.cells, self._digests(Texts.of(self.texts())))
+        self._hash_all()
+
+    def _make_room(self, texts: int, size: int) -> None:
+        cells, data, offsets, count, secret = self.table
+        if len(self) + texts > MAX_TEXTS:
+            raise InputError(f"One process holds at most {MAX_TEXTS:,} distinct names or ids.")
+        data = grown(data, int(offsets[len(self)]) + size + PIECE)
+        self.table = Table(cells, data, grown(offsets, len(self) + texts + 1), count, secret)
+
+    def _hash_all(self) -> None:
+        if self._unhashed:
+            cells = _cells_for(len(self))
+            _fill_cells(cells, self._digests(Texts.of(self.texts())))
+            self.table, self._unhashed = self.table._replace(cells=cells), 0
 
     def _numbers(self, texts: Texts, adding: bool) -> NDArray[np.int64]:
         numbers = np.empty(len(texts.offsets) - 1, np.int64)

@@ -79,17 +79,17 @@ class LinearLearner:
             self._advance_if_due(self.period)
             self._open_lane()
 
-    def replay(self, rows: Rows, labels: Labels, weights: Vector) -> Vector:
+    def replay(self, rows: Rows, labels: Labels, weights: Vector, crowded: bool = False) -> Vector:
         """Each row's served probability, from before it is learned."""
         with self.lock:
-            scores = self._replay(rows, labels, weights, period=None)
+            scores = self._replay(rows, labels, weights, None, crowded)
         to_probabilities(scores)
         return scores
 
     def learn(self, rows: Rows, labels: Labels, weights: Vector) -> None:
         """Learn rows that all have labels, and advance wherever a period ends among them."""
         with self.lock:
-            self._replay(rows, labels, weights, self.period)
+            self._replay(rows, labels, weights, self.period, crowded=False)
 
     def advance(self, sample: Rows | None, threshold: float) -> None:
         def allowed(old: Vector, new: Vector) -> float:
@@ -181,7 +181,9 @@ class LinearLearner:
     def _admit_all(self) -> None:
         self.live.admit(self.vocabulary, len(self.vocabulary))
 
-    def _replay(self, rows: Rows, labels: Labels, weights: Vector, period: int | None) -> Vector:
+    def _replay(
+        self, rows: Rows, labels: Labels, weights: Vector, period: int | None, crowded: bool
+    ) -> Vector:
         margins, done = np.empty(len(rows)), 0
         while done < len(rows):
             stops = range(0)
@@ -189,7 +191,9 @@ class LinearLearner:
                 stops = range(
                     max(1, int(period) - self.lock.learned), len(rows) - done, int(period)
                 )
-            chunks = self._encoder.chunks(rows[done:], labels[done:], weights[done:], stops)
+            chunks = self._encoder.chunks(
+                rows[done:], labels[done:], weights[done:], stops, crowded
+            )
             try:
                 for batch, count, slots in chunks:
                     self.live.admit(self.vocabulary, slots)

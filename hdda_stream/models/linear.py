@@ -2,6 +2,7 @@
 
 import abc
 import inspect
+import os
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
@@ -91,7 +92,8 @@ class LinearClassifier(base.Classifier):
         """Score each row and then, if its label is 1 or -1 and not 0, learn it. Never advances."""
         if not len(rows) == len(labels) == len(weights):
             raise ValueError("replay takes one label and one weight for each row")
-        return self._learner.replay(rows, labels, weights)
+        # The engine, which calls this, has a reader at work on another core.
+        return self._learner.replay(rows, labels, weights, crowded=(os.cpu_count() or 1) <= 2)
 
     def advance(self, sample: Any = None, threshold: float = 0.5) -> None:
         """End a period: move the anchor, the average and the snapshot.

@@ -72,8 +72,9 @@ class SvmlightFormat:
 
     def read(self, block: Block, faults: Faults) -> tuple[Spans, Events]:
         data, spans = block.data, lines(block, comment=HASH)
-        count, most = len(spans.starts), len(data) // 2 + 2 * int(BLOCK)
-        longest = (spans.stops - spans.starts).max(initial=0)
+        count, longest = len(spans.starts), (spans.stops - spans.starts).max(initial=0)
+        # A pair and its space take four bytes. A bad line's shorter words are only passed through.
+        most = len(data) // 4 + longest // 2 + 2 * int(BLOCK)
         out = _Out(
             np.zeros(count + 1, np.int64),
             pooled(most, np.int64),

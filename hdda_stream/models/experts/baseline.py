@@ -26,9 +26,9 @@ class BaselineLearner(LinearLearner):
         self._check_one(x)
         super().learn_one(x, label, weight)
 
-    def replay(self, rows: Rows, labels: Labels, weights: Vector) -> Vector:
+    def replay(self, rows: Rows, labels: Labels, weights: Vector, crowded: bool = False) -> Vector:
         self._check_rows(rows)
-        return super().replay(rows, labels, weights)
+        return super().replay(rows, labels, weights, crowded)
 
     def learn(self, rows: Rows, labels: Labels, weights: Vector) -> None:
         self._check_rows(rows)
