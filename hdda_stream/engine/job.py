@@ -8,19 +8,16 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from hdda_stream.engine.connectors import Batch, Context, Position
-from hdda_stream.engine.delivery import Delivery, DurableDelivery, resolved, undelivered
 from hdda_stream.engine.feed import Arrival, Feed
 from hdda_stream.engine.loop import Engine
+from hdda_stream.engine.outlets import Outlets
 from hdda_stream.engine.records import reject_records
 from hdda_stream.engine.reject_watch import RejectWatch
 from hdda_stream.engine.state.requests import serve_requests
 from hdda_stream.engine.state.store import State
 from hdda_stream.engine.stopping import Interrupted, Stop
-from hdda_stream.errors import InputError
 
 log = logging.getLogger("hdda_stream")
-
-DEFAULT_REJECTS = "rejects.jsonl"
 
 # With a backlog, a commit comes after this long, or after enough work to dwarf its cost.
 _FILE_SECONDS, _LIVE_SECONDS, _LONGEST_SECONDS = 0.5, 0.1, 30.0
@@ -49,17 +46,18 @@ class Job:
         self._engine, self._state, self._context, self._stop = engine, state, context, stop
         self._reject_watch = None if allow_bad else RejectWatch()
         self._positions: dict[str, Position] = state.database.get("sources", {}) if state else {}
-        self._deliveries: dict[str, Delivery] = {}
-        self._cleanup = ExitStack()
-        self._started = self._live = self._behind = self._unsaved = False
+        self._outlets = Outlets(state.database if state else None, context, stop)
+        self._live = self._behind = self._unsaved = False
         self._committed_at, self._commit_seconds = time.monotonic(), 0.0
         self._advise_at = time.monotonic() + _ADVICE_SECONDS
 
     def go(self, sources: Sequence[Any], watchers: Sequence[Watcher]) -> None:
-        with self._cleanup, Feed(sources, self._context, self._positions) as feed:
+        with ExitStack() as stack:
+            stack.callback(self._outlets.abort)
+            feed = stack.enter_context(Feed(sources, self._context, self._positions))
             for arrival in feed:
                 if arrival:
-                    self._start()
+                    self._outlets.open(self._engine.settings)
                     self._take(arrival)
                 self._between_batches(feed)
                 for watch in watchers:
@@ -67,7 +65,7 @@ class Job:
                 if self._stop:
                     self._end_early(feed)
                     return
-            self._start()
+            self._outlets.open(self._engine.settings)
             self._engine.standing.order.finish()
             if self._reject_watch:
                 self._reject_watch.finish()
@@ -77,11 +75,11 @@ class Job:
         batch, standing = arrival.batch, self._engine.standing
         if self._reject_watch:
             self._reject_watch.see(batch)
-        decisions = self._engine.process(batch.events, batch.file, "out" not in self._deliveries)
-        if decisions:
-            self._deliveries["out"].add(decisions)
+        quiet = not self._outlets.wants_decisions
+        if decisions := self._engine.process(batch.events, batch.file, quiet):
+            self._outlets.add_decisions(decisions)
         if batch.rejects:
-            self._rejects().add(reject_records(batch.rejects))
+            self._outlets.add_rejects(reject_records(batch.rejects))
         standing.rejected += len(batch.rejects)
         standing.source_counts = dict(Counter(standing.source_counts) + Counter(batch.counts))
         moved = batch.position != self._positions.get(arrival.scheme)
@@ -94,14 +92,13 @@ class Job:
             self._engine.advise()
 
     def _between_batches(self, feed: Feed) -> None:
-        for delivery in self._deliveries.values():
-            delivery.poll()
+        self._outlets.poll()
         if not self._state or self._engine.standing.order.in_doubt:
             return
         for change in serve_requests(self._state, commit=lambda: self._commit(feed)):
             log.info(change)
         due = time.monotonic() - self._committed_at > self._commit_interval(self._state)
-        acknowledged = self._started and self._state.database.connection.in_transaction
+        acknowledged = self._outlets.is_open and self._state.database.connection.in_transaction
         awaited = self._unsaved and self._live and not self._behind
         if awaited or (due and (self._unsaved or acknowledged)):
             self._commit(feed, hurried=self._live)
@@ -121,13 +118,11 @@ class Job:
         self._committed_at, self._unsaved = time.monotonic(), False
         self._commit_seconds = self._committed_at - began
         feed.committed(self._positions)
-        for delivery in self._deliveries.values():
-            delivery.publish()
+        self._outlets.publish()
 
     def _end(self, feed: Feed) -> None:
         self._commit(feed)
-        for delivery in self._deliveries.values():
-            delivery.close()
+        self._outlets.close()
         if self._state:
             self._state.database.connection.commit()
 
@@ -142,35 +137,3 @@ class Job:
         if not self._engine.standing.order.in_doubt:
             self._commit(feed)
         raise Interrupted(number, "Stopped. Run the same command to go on.")
-
-    def _start(self) -> None:
-        """Open the destinations once a source has answered, so that a mistyped one empties none."""
-        if self._started:
-            return
-        self._started = True
-        settings = self._engine.settings
-        wanted = {kind: url for kind in ("out", "rejects") if (url := getattr(settings, kind))}
-        for kind, url in undelivered(self._state.database) if self._state else ():
-            if url != resolved(wanted.get(kind, "")):
-                log.info("Delivering what an earlier run left for %s.", url)
-                self._open(kind, url).close()
-        self._deliveries = {kind: self._open(kind, url) for kind, url in wanted.items()}
-
-    def _rejects(self) -> Delivery:
-        if "rejects" not in self._deliveries:
-            if not self._state:
-                raise InputError("This source sets bad messages aside. Give --rejects or --state.")
-            path = self._state.database.folder / DEFAULT_REJECTS
-            log.warning("Bad input is set aside in %s.", path)
-            self._deliveries["rejects"] = self._open("rejects", str(path))
-        return self._deliveries["rejects"]
-
-    def _open(self, kind: str, url: str) -> Delivery:
-        if not self._state:
-            plain = Delivery(kind, url, self._context, self._stop)
-            self._cleanup.callback(plain.abort)
-            return plain
-        durable = DurableDelivery(kind, url, self._context, self._stop, self._state.database)
-        self._cleanup.callback(durable.abort)
-        durable.resend()
-        return durable

@@ -22,6 +22,27 @@ def test_matches_a_dict_through_growth():
     assert index.texts().to_pylist() == list(twin)
 
 
+@pytest.mark.parametrize("first_use", ["find", "add", "add_one", "restore"])
+def test_distinct_texts_are_found_though_they_were_not_hashed(first_use):
+    index, words = TextIndex(), [f"row-{n}" for n in range(500)]
+    for start, stop in (0, 0), (0, 3), (3, 400):
+        numbers = index.add_distinct(pa.array(words, pa.large_string())[start:stop])
+        assert numbers.tolist() == list(range(start, stop))
+    if first_use == "restore":
+        arrays = {}
+        for name, patch in index.checkpoint().patches.items():
+            arrays[name] = np.zeros(patch.length, patch.values.dtype)
+            patch.apply(arrays[name])
+        index = TextIndex()
+        index.restore({}, arrays)
+    elif first_use == "add_one":
+        assert index.add_one("row-7") == 7
+    else:
+        assert getattr(index, first_use)(pa.array(["row-7"])).tolist() == [7]
+    assert index.add_distinct(pa.array(words[400:])).tolist() == list(range(400, 500))
+    assert index.find(pa.array(words)).tolist() == list(range(500))
+
+
 def test_an_erased_text_is_gone_and_can_return():
     index = TextIndex()
     index.add(pa.array(["ann", "bob"]))

@@ -1,6 +1,7 @@
 """Neither batch sizes nor checkpoints nor pickles change a result, to the last bit."""
 
 import pickle
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -146,6 +147,40 @@ def test_encoding_ahead_on_a_second_thread_changes_nothing(kind, options, monkey
     in_one_piece = replayed(kind(**options), 180)
     monkeypatch.setattr("hdda_stream.features.encoder._FIRST_CHUNK", 32)
     assert replayed(kind(**options), 180) == in_one_piece
+
+
+@linear_kinds
+@option_mixes
+@pytest.mark.parametrize("max_features", [20, 10_000])
+def test_encoding_past_the_end_of_a_period_changes_nothing(
+    kind, options, max_features, monkeypatch
+):
+    monkeypatch.setattr("hdda_stream.features.encoder._FIRST_CHUNK", 32)
+    one, many = (kind(**options | {"period": 37, "max_features": max_features}) for _ in range(2))
+    for x, y in zip(XS, YS, strict=True):
+        one.learn_one(x, y)
+    many.learn_many(XS[:50], YS[:50])
+    many.learn_many(XS[50:], YS[50:])
+    assert (many.weights, many.intercept) == (one.weights, one.intercept)
+
+
+@linear_kinds
+def test_a_batch_can_be_learned_after_ctrl_c_in_one(kind, monkeypatch):
+    monkeypatch.setattr("hdda_stream.features.encoder._FIRST_CHUNK", 32)
+    model, unbroken = kind(), kind()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(model._learner.live, "replay", Mock(side_effect=KeyboardInterrupt))
+        model.replay(ROWS, LABELS, WEIGHTS)
+    assert model.n_features > 0
+    assert np.allclose(model.replay(ROWS, LABELS, WEIGHTS), unbroken.replay(ROWS, LABELS, WEIGHTS))
+
+
+@linear_kinds
+@option_mixes
+def test_arrays_that_leap_ahead_change_nothing(kind, options, monkeypatch):
+    expected = replayed(kind(**options), 20)
+    monkeypatch.setattr("hdda_stream.checkpoint._LARGE_BYTES", 100)
+    assert replayed(kind(**options), 20) == expected
 
 
 @linear_kinds

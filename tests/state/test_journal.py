@@ -65,3 +65,31 @@ def test_hurried_commits_stay_small_and_a_crash_in_a_squash_loses_nothing(databa
     assert max(np.diff(sizes)) < array.nbytes / 8
     assert min(np.diff(sizes)) < 0
     assert max(sizes) < 6 * array.nbytes
+
+
+@pytest.mark.parametrize("length", [255, 256, 257, 65_536, 65_537])
+def test_positions_are_stored_in_a_width_that_holds_the_last_row(database, length):
+    journal, array = Journal(database), np.zeros(length)
+    where = np.array([0, 7, length - 1])
+    array[where] = 1, 2, 3
+    journal.save("part", Checkpoint({}, {"a": Patch.at(array, where)}))
+    assert np.array_equal(journal.array("part", "a"), array)
+
+
+def test_small_stretches_between_pins_wait_until_their_pins_go(database, monkeypatch):
+    monkeypatch.setattr(journal_module, "_CHEAP_WASTE", 8000)
+    rng, journal, array, copies = np.random.default_rng(0), Journal(database), np.zeros(300), {}
+    for turn in range(300):
+        where = np.unique(rng.integers(len(array), size=10))
+        array[where] = rng.random(len(where))
+        journal.save("part", Checkpoint({}, {"a": Patch.at(array, where)}))
+        if turn % 4 == 0:
+            copies = dict([*copies.items(), (journal.step, array.copy())][-3:])
+            journal.pinned = {"part": list(copies)}
+        journal.flush()
+        query = "SELECT count(DISTINCT step) FROM patches WHERE step > ?"
+        assert database.connection.execute(query, (min(copies),)).fetchone() == (
+            journal.step - min(copies),
+        )
+        assert database.connection.execute(query, (0,)).fetchone()[0] < 60
+        assert all(np.array_equal(journal.array("part", "a", s), c) for s, c in copies.items())
