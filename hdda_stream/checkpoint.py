@@ -41,7 +41,7 @@ class Patch(NamedTuple):
         return cls(len(array), positions, array.take(positions, axis=0))
 
     def apply(self, array: Array) -> None:
-        rows, values = _as_items(array), _as_items(np.ascontiguousarray(self.values))
+        rows, values = _as_items(array), _as_items(np.ascontiguousarray(self.values, array.dtype))
         if isinstance(self.where, int):
             rows[self.where : self.where + len(values)] = values
         else:

@@ -31,7 +31,7 @@ ENTITY = click.Argument(["entity"], help="Its id.")
 SOURCES = click.Argument(
     ["sources"],
     nargs=-1,
-    metavar="SOURCE...",
+    metavar="[SOURCE]...",
     help="A path, a glob, -, kafka://host:port/topic or river://Phishing.",
 )
 TRUSTED_MODEL = option("model", str, "NAME", "Allow the state's package.module:factory to load.")

@@ -16,6 +16,7 @@ from numba.core import event
 from numba.core.caching import FunctionCache
 
 from hdda_stream.compiled import parts
+from hdda_stream.compiled.parts import register
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -36,14 +37,14 @@ def kernel(function: F) -> F:
 def inline(function: F) -> F:
     """Mark a function that is compiled into the kernels that call it. To Python it stays Python."""
     _stamp(function)
-    parts.register(function, forceinline=True, **_OPTIONS)
+    register(function, forceinline=True, **_OPTIONS)
     return function
 
 
 def rare(function: F) -> F:
     """Like `inline`, for a long function that seldom runs. Its callers share one copy of it."""
     _stamp(function)
-    parts.register(function, **_OPTIONS)
+    register(function, **_OPTIONS)
     return function
 
 
@@ -65,6 +66,7 @@ def _stamp(function: Callable[..., Any]) -> bytes:
     return counts_as_compiled(function.__module__, function.__code__.co_filename)
 
 
+counts_as_compiled(parts.__name__, parts.__file__)
 counts_as_compiled(__name__, __file__)
 
 

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Generator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -176,7 +177,7 @@ class Encoder:
         self, rows: Rows, labels: Array, weights: Array, stops: range, overlap: bool
     ) -> Generator[Chunk, None, None]:
         done, entries = 0, _FIRST_CHUNK if overlap else _CHUNK
-        for stop in (*stops, len(rows)):
+        for stop in chain(stops, [len(rows)]):
             while done < stop:
                 if overlap:
                     self._spares.append((self.batch, self.hashes))

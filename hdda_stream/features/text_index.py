@@ -56,7 +56,7 @@ class TextIndex:
             secrets.randbits(63),
         )
         self._saved = 0
-        self._unhashed = 0  # all the texts, for as long as none was looked up
+        self._unhashed = 0  # how many texts have no cell yet: all of them, or none
 
     def __len__(self) -> int:
         return int(self.table.count[0])
@@ -73,7 +73,7 @@ class TextIndex:
         return self._numbers(view, adding=True)
 
     def add_distinct(self, texts: pa.LargeStringArray) -> NDArray[np.int64]:
-        """`add`, for texts that no such call repeats. They are not hashed until need be."""
+        """`add`, for texts that `add_distinct` never got before. It puts off hashing them."""
         start, (data, offsets) = len(self), Texts.of(texts)
         if self._unhashed < start:
             return self.add(texts)
@@ -99,7 +99,8 @@ class TextIndex:
 
     def texts(self) -> pa.LargeStringArray:
         """All texts by number, without a copy."""
-        return Texts(self.table.data, self.table.offsets[: len(self) + 1]).to_arrow()
+        count, table = len(self), self.table  # in this order, as another thread may be adding
+        return Texts(table.data, table.offsets[: count + 1]).to_arrow()
 
     def reserve(self, texts: int, size: int) -> None:
         """Make room for `texts` more, of `size` bytes in all, as `number_of` requires."""

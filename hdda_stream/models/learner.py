@@ -13,6 +13,7 @@ from hdda_stream.features.encoding import Batch
 from hdda_stream.features.labels import NEGATIVE, POSITIVE, UNLABELLED
 from hdda_stream.features.rows import Rows
 from hdda_stream.features.vocabulary import Positions, Vocabulary
+from hdda_stream.helper import Helper
 from hdda_stream.models.budget import RecentRows, allowed_move
 from hdda_stream.models.fast_lane import FastLane
 from hdda_stream.models.live import Changes, LiveModel, Vector
@@ -57,7 +58,7 @@ class LinearLearner:
     def margin_one(self, x: Any) -> float:
         with self.lock:
             self._encoder.one(x, UNLABELLED, 0.0)
-            self._admit_all()  # in case Ctrl-C came between a name and its weights
+            self._admit_all()
             self.live.replay(self._encoder.batch, 1)
             margin = float(self._served(self._encoder.batch, 1)[0])
             self._open_lane()
@@ -134,12 +135,14 @@ class LinearLearner:
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """A copy of all that `restore` needs. Unlike a checkpoint, it changes nothing."""
         with self.lock:
+            self._admit_all()
             arrays = self.live.state()[1] | self._serving.arrays()
             arrays |= self.vocabulary.arrays() | self._recent.arrays()
             return self._header(), {name: array.copy() for name, array in arrays.items()}
 
     def checkpoint(self) -> Checkpoint:
         with self.lock:
+            self._admit_all()
             everything = self._changes.everything
             patches = self._changes.patches(self.live.state()[1], len(self.vocabulary))
             for part in (self.vocabulary, self._serving, self._recent):
@@ -179,6 +182,7 @@ class LinearLearner:
         return self._budget is not None or not self._changes.everything
 
     def _admit_all(self) -> None:
+        """Give each name its weights. A Ctrl-C may have come between the two."""
         self.live.admit(self.vocabulary, len(self.vocabulary))
 
     def _replay(
@@ -186,14 +190,8 @@ class LinearLearner:
     ) -> Vector:
         margins, done = np.empty(len(rows)), 0
         while done < len(rows):
-            stops = range(0)
-            if period is not None:
-                stops = range(
-                    max(1, int(period) - self.lock.learned), len(rows) - done, int(period)
-                )
-            chunks = self._encoder.chunks(
-                rows[done:], labels[done:], weights[done:], stops, crowded
-            )
+            rest, stops = slice(done, None), self._period_ends(period, len(rows) - done)
+            chunks = self._encoder.chunks(rows[rest], labels[rest], weights[rest], stops, crowded)
             try:
                 for batch, count, slots in chunks:
                     self.live.admit(self.vocabulary, slots)
@@ -205,10 +203,19 @@ class LinearLearner:
                         chunks.close()
                         self._stay_in_limit()
                     self._advance_if_due(period)
+            except BaseException:  # such as Ctrl-C, between a change and its note
+                self._changes.everything = True
+                raise
             finally:
                 chunks.close()
                 self._admit_all()
         return margins
+
+    def _period_ends(self, period: int | None, rows: int) -> range:
+        """After which of the next labelled rows, short of the last, a period ends."""
+        if period is None:
+            return range(0)
+        return range(max(1, int(period) - self.lock.learned), rows, int(period))
 
     def _open_lane(self) -> None:
         if self._serving.is_live and (lane := self.live.fast_lane()):
@@ -252,10 +259,14 @@ class LinearLearner:
             self._recent.add(rows)
 
     def _stay_in_limit(self) -> None:
+        if len(self.vocabulary) > self._encoder.limit:
+            # Ctrl-C reaches only the main thread, and so cannot part names from their weights.
+            with Helper("forgetting") as helper:
+                helper.submit(self._forget).result()
+
+    def _forget(self) -> None:
         """Drop the features that matter least, so that there is always room for new ones."""
         length = len(self.vocabulary)
-        if length <= self._encoder.limit:
-            return
         kept = self.vocabulary.keep_best(self.live.merits(), max(1, self._max_features * 3 // 4))
         self.live.keep(kept)
         self._serving.keep(kept)

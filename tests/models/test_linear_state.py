@@ -1,6 +1,8 @@
 """Neither batch sizes nor checkpoints nor pickles change a result, to the last bit."""
 
 import pickle
+import signal
+import threading
 from unittest.mock import Mock
 
 import numpy as np
@@ -173,6 +175,47 @@ def test_a_batch_can_be_learned_after_ctrl_c_in_one(kind, monkeypatch):
         model.replay(ROWS, LABELS, WEIGHTS)
     assert model.n_features > 0
     assert np.allclose(model.replay(ROWS, LABELS, WEIGHTS), unbroken.replay(ROWS, LABELS, WEIGHTS))
+
+
+@linear_kinds
+@pytest.mark.parametrize("in_batch", [False, True])
+def test_a_checkpoint_after_ctrl_c_holds_the_model(kind, in_batch, monkeypatch):
+    model, store = kind(), Store()
+    model.learn_many(XS[:3], YS[:3])
+    store.save(model)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        if in_batch:
+            patch.setattr(model._learner, "_note_batch", Mock(side_effect=KeyboardInterrupt))
+            model.learn_many(XS, YS)
+        else:
+            patch.setattr(model._learner.live, "admit", Mock(side_effect=KeyboardInterrupt))
+            model.learn_one({"new.name": 3}, True)
+    store.save(model)
+    model.learn_one({"new.name": 5}, False)
+    store.save(model)
+    restored = store.load(model.clone())
+    for each in model, restored:
+        each.learn_many([*XS, {"new.name": 4}], [*YS, True])
+    assert restored.weights == model.weights
+
+
+@linear_kinds
+def test_ctrl_c_while_forgetting_leaves_each_name_its_weight(kind, monkeypatch):
+    xs = [{f"name{n}": 1} for n in range(40)]
+    model, unbroken, learned = kind(max_features=30), kind(max_features=30), 0
+    keep = model._learner.live.keep
+
+    def interrupted_keep(slots):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        keep(slots)
+
+    monkeypatch.setattr(model._learner.live, "keep", interrupted_keep)
+    with pytest.raises(KeyboardInterrupt):
+        for learned, x in enumerate(xs):
+            model.learn_one(x, learned % 2)
+    unbroken.learn_many(xs[: learned + 1], np.arange(learned + 1) % 2)
+    assert model.n_forgotten > 0
+    assert model.weights == unbroken.weights
 
 
 @linear_kinds

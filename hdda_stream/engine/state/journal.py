@@ -130,7 +130,7 @@ class Journal:
         return written
 
     def _squashing(self, part: str, array: str, total: int) -> Iterator[int]:
-        """A small stretch between pins is left alone, as it joins the first one in time."""
+        """A small stretch between pins is left alone. It is merged once its pins are dropped."""
         key, now = f"{part} {array}", self.step
         waste, edges = self._waste[key], [0, *self.pinned.get(part, ()), now]
         for after, upto in pairwise(edges):
