@@ -17,7 +17,7 @@ from hdda_stream.engine.connectors import Context
 from hdda_stream.errors import InputError
 from hdda_stream.features.arrays import take, text_array
 from hdda_stream.features.faults import Faults
-from hdda_stream.helper import Helper
+from hdda_stream.helper import ahead
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -27,7 +27,7 @@ def parquet_pieces(
 ) -> Iterator[Piece]:
     """A mark holds the rows read and their fingerprint, which survives a rewrite with more rows."""
     saved, done, digest = mark.get("rows", 0), 0, 0
-    with _explaining(file.name), _open(where) as parquet, Helper("parquet") as decoder:
+    with _explaining(file.name), _open(where) as parquet, contextlib.ExitStack() as stack:
         total, schema = parquet.metadata.num_rows, parquet.schema_arrow
         if total < saved:
             raise RewrittenError(file.name, "it has fewer rows")
@@ -36,7 +36,8 @@ def parquet_pieces(
         table = TableFormat(pa.schema([*schema, *fields]), layout)
         names = [name for name in table.needed if name not in constants]
         size = batch_rows(total, _values(parquet.metadata), parquet.metadata.num_columns)
-        for batch in _ahead(parquet.iter_batches(size, columns=names, use_threads=False), decoder):
+        batches = parquet.iter_batches(size, columns=names, use_threads=False)
+        for batch in stack.enter_context(contextlib.closing(ahead(batches, 1, "parquet"))):
             for name, value in constants.items():
                 batch = batch.append_column(name, take(value, np.zeros(len(batch), np.int64)))
             cut = saved - done
@@ -53,14 +54,6 @@ def parquet_pieces(
                         events, faults, context, file.name, "row", numbers, original_row(part)
                     )
                     yield Piece(*sifted, {"rows": done, "fingerprint": digest}, done / total)
-
-
-def _ahead(batches: Iterator[pa.RecordBatch], decoder: Helper) -> Iterator[pa.RecordBatch]:
-    """The same batches, each decoded while the one before it is in use."""
-    coming = decoder.submit(next, batches, None)
-    while (batch := coming.result()) is not None:
-        coming = decoder.submit(next, batches, None)
-        yield batch
 
 
 def _open(where: Any) -> pq.ParquetFile:
