@@ -33,7 +33,7 @@ class Patch(NamedTuple):
     def tail(cls, array: Array, start: int) -> "Patch":
         """The rows from `start` on, for an array that only grows."""
         values = np.empty_like(array[start:], order="C")
-        cls(len(values), 0, array[start:]).apply(values)
+        _write(values, 0, array[start:])
         return cls(len(array), start, values)
 
     @classmethod
@@ -41,11 +41,16 @@ class Patch(NamedTuple):
         return cls(len(array), positions, array.take(positions, axis=0))
 
     def apply(self, array: Array) -> None:
-        rows, values = _as_items(array), _as_items(np.ascontiguousarray(self.values, array.dtype))
-        if isinstance(self.where, int):
-            rows[self.where : self.where + len(values)] = values
-        else:
-            rows.put(self.where, values)
+        _write(array, self.where, self.values)
+
+
+def _write(array: Array, where: int | NDArray[np.int64], values: Array) -> None:
+    """Set the rows at some positions, or those from one position on."""
+    rows, items = _as_items(array), _as_items(np.ascontiguousarray(values, array.dtype))
+    if isinstance(where, int):
+        rows[where : where + len(items)] = items
+    else:
+        rows.put(where, items)
 
 
 def _as_items(array: Array) -> Array:
@@ -92,7 +97,7 @@ def grown(array: Array, length: int) -> Array:
     if length <= len(array):
         return array
     larger = np.zeros((room_for(length, array), *array.shape[1:]), array.dtype)
-    Patch(length, 0, array).apply(larger)
+    _write(larger, 0, array)
     return larger
 
 

@@ -11,12 +11,14 @@ import click
 
 from hdda_stream.errors import InputError
 
+_TYPES: dict[Any, Any] = {Path: click.Path(path_type=Path), list[str]: str}
+
 
 def option(name: str, kind: Any, metavar: str | None, help: str) -> click.Option:
     """An option whose default is None, so that a config file or a state can fill it in."""
     return click.Option(
         [f"--{name}"],
-        type=click.Path(path_type=Path) if kind is Path else str if kind == list[str] else kind,
+        type=_TYPES.get(kind, kind),
         is_flag=kind is bool,
         multiple=kind == list[str],
         default=None,
@@ -26,7 +28,7 @@ def option(name: str, kind: Any, metavar: str | None, help: str) -> click.Option
 
 
 JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print the result as a JSON object.")
-STATE = click.Argument(["state"], type=click.Path(path_type=Path), help="A state directory.")
+STATE = click.Argument(["state"], type=_TYPES[Path], help="A state directory.")
 ENTITY = click.Argument(["entity"], help="Its id.")
 SOURCES = click.Argument(
     ["sources"],

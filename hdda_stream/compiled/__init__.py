@@ -15,7 +15,6 @@ import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
 
-from hdda_stream.compiled import parts
 from hdda_stream.compiled.parts import register
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -66,7 +65,7 @@ def _stamp(function: Callable[..., Any]) -> bytes:
     return counts_as_compiled(function.__module__, function.__code__.co_filename)
 
 
-counts_as_compiled(parts.__name__, parts.__file__)
+_stamp(register)
 counts_as_compiled(__name__, __file__)
 
 
