@@ -106,6 +106,13 @@ def replay(learner: Learner, lessons: Lessons, events: Events, start: int) -> ND
         raise InputError(f"{events.locate(start + error.row)}: {error}") from error
 
 
+def rows_taught(events: Events, steps: Array, first: int) -> NDArray[np.int64] | None:
+    """For each event, the number of the kept event whose row was its lesson, if any are kept."""
+    if events.entities is None:
+        return None
+    return np.where(events.observed, first + np.arange(len(steps)), steps["partner"])
+
+
 def _weights(own: Array, partners: Array, late: Array, explore: float) -> Array:
     """The label's weight, or else the observation's, and more where few like it get a label."""
     theirs = partners["weight"]

@@ -1,5 +1,6 @@
 """The engine: batches of events in, decisions out, one period after another."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -11,7 +12,7 @@ import pyarrow as pa
 from hdda_stream.checkpoint import Array, Checkpoint
 from hdda_stream.engine.advice import Advice
 from hdda_stream.engine.capacity import Contenders
-from hdda_stream.engine.casebook import Casebook
+from hdda_stream.engine.casebook import Casebook, Lessons, rows_taught
 from hdda_stream.engine.challenger import Challenger
 from hdda_stream.engine.columns import check_columns
 from hdda_stream.engine.events import NO_TIME, Events
@@ -67,6 +68,8 @@ class Engine:
         self.advice = Advice()
         #: Called with a period's number as it begins, when the model is that version.
         self.on_period: Callable[[int], None] = lambda version: None
+        #: Called with the models' lessons, their `rows_taught`, and the seconds that they took.
+        self.on_lessons: Callable[[list[Lessons], Array | None, float], None] | None = None
         s = settings
         self._policy = Policy.of(s.policy, s.threshold, s.margin, s.explore, s.seed)
 
@@ -176,10 +179,12 @@ class Engine:
         standing.now = piece.last
 
     def _take(self, events: Events, steps: Array) -> None:
-        policy, first = self.policy, self.casebook.ledger.next_event
+        policy, first, began = self.policy, self.casebook.ledger.next_event, time.thread_time()
         taught = self.casebook.process(events, steps, self.model.learner, policy)
         if self.challenger:
             self.challenger.shadow(events, steps, taught, policy)
+        if self.on_lessons:
+            self.on_lessons(taught, rows_taught(events, steps, first), time.thread_time() - began)
         self.advice.see(steps, first)
         if self._samples:
             self.sample.add(steps["fingerprint"], events.rows, events.observed)

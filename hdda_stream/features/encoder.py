@@ -159,7 +159,8 @@ class Encoder:
         """
         size = rows.indptr[-1] - rows.indptr[0] + _ROW_COST * len(rows)
         is_light = rows.names is None and self._expansion is AS_GIVEN
-        if size <= 2 * _FIRST_CHUNK * (1 + len(stops)) or (crowded and is_light):
+        least = 2 * (_CHUNK if crowded else _FIRST_CHUNK) * (1 + len(stops))
+        if size <= least or (crowded and is_light):
             return self._chunks(rows, labels, weights, stops, overlap=False)
         chunks = self._chunks(rows, labels, weights, stops, overlap=True)
         return ahead(chunks, _CHUNKS_AHEAD, "encoder")

@@ -44,14 +44,13 @@ class Rows:
     def concat(cls, parts: Sequence["Rows"]) -> "Rows":
         if len(parts) == 1:
             return parts[0]
-        parts = [part.compact() for part in parts]
-        columns, names = [part.columns for part in parts], None
-        if any(part.names is not None for part in parts):
-            index = TextIndex()
+        columns, names = [part.columns[part.entries] for part in parts], parts[0].names
+        if any(part.names is not names for part in parts):
+            index, parts = TextIndex(), [part.compact() for part in parts]
             columns = [index.add(p.names)[p.columns] for p in map(Rows.named, parts)]
             names = index.texts()
         indptr = np.cumsum(np.concatenate([[0], *(np.diff(part.indptr) for part in parts)]))
-        values = np.concatenate([part.values for part in parts])
+        values = np.concatenate([part.values[part.entries] for part in parts])
         return cls(indptr, np.concatenate(columns), values, names)
 
     def __len__(self) -> int:

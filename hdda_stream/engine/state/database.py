@@ -169,7 +169,7 @@ def _connect(path: Path, writable: bool) -> sqlite3.Connection:
         connection = sqlite3.connect(uri, uri=True, timeout=60)
         connection.executescript(
             "PRAGMA synchronous = FULL; PRAGMA cache_size = -32768; PRAGMA secure_delete = ON;"
-            "PRAGMA journal_size_limit = 268435456"
+            "PRAGMA journal_size_limit = 268435456; PRAGMA wal_autocheckpoint = 256"
         )
     return connection
 

@@ -8,7 +8,9 @@ from hdda_stream.engine.learners import Learner
 from hdda_stream.engine.model_specs import OBJECT, Model, ModelSpec, as_learner
 from hdda_stream.engine.state.database import Database
 from hdda_stream.engine.state.journal import Journal
+from hdda_stream.engine.state.lesson_log import relearn
 from hdda_stream.errors import InputError
+from hdda_stream.history.row_store import RowStore
 
 KEPT_VERSIONS = 12
 LIVE, CHALLENGER = "live", "challenger"
@@ -28,6 +30,8 @@ class Index(msgspec.Struct):
     roles: dict[str, str] = {}
     specs: dict[str, ModelSpec] = {}
     versions: dict[str, Version] = {}
+    #: The parts that have yet to learn the lesson log.
+    behind: set[str] = set()
 
 
 class Shelf:
@@ -57,7 +61,10 @@ class Shelf:
             self._journal.load(part, learner)
             return learner
 
-        return Model(self._index.specs[part], restored)
+        model = Model(self._index.specs[part], restored)
+        if part in self._index.behind:  # at once, before an erasure can change the kept rows
+            relearn(self._journal, RowStore(self._database.connection), model.learner)
+        return model
 
     def load_version(self, name: str, like: Any = None) -> Model:
         version = self._version(name)
@@ -76,6 +83,11 @@ class Shelf:
     def save(self, role: str, model: Model) -> None:
         if model.loaded:
             self._journal.save(self._index.roles[role], model.learner.checkpoint())
+            self._index.behind.discard(self._index.roles[role])
+
+    def leave_behind(self) -> None:
+        """Note that the models in a role are now what was saved of them, and the lesson log."""
+        self._index.behind = set(self._index.roles.values())
 
     def keep(self, name: str, live: Model) -> None:
         """Keep the live model, as it stands, as a version."""
@@ -113,6 +125,7 @@ class Shelf:
         for part in index.specs.keys() - wanted:
             self._journal.drop(part)
             del index.specs[part]
+        index.behind &= wanted
         self._database.put("models", msgspec.to_builtins(index))
 
     def _keep_for_undo(self, part: str) -> None:

@@ -14,6 +14,7 @@ from hdda_stream.engine.periods import parse_period
 from hdda_stream.engine.settings import Settings, contradiction, resumed, to_save
 from hdda_stream.engine.state.database import Database
 from hdda_stream.engine.state.journal import Journal
+from hdda_stream.engine.state.lesson_log import LessonLog
 from hdda_stream.engine.state.shelf import CHALLENGER, LIVE, Shelf
 from hdda_stream.history.row_store import RowStore
 
@@ -37,16 +38,20 @@ class State:
         except BaseException:
             self.database.close()
             raise
-        self.engine.on_period = lambda version: self.shelf.keep(str(version), self.engine.model)
+        self._lessons = LessonLog(self.journal)
+        self._has_given_model = classifier is not None
+        self.engine.on_period, self.engine.on_lessons = self._keep_version, self._lessons.add
 
     def commit(self, hurried: bool = False) -> None:
         """Make durable, in one transaction, all that has happened since the last commit."""
         engine = self.engine
         for name, part in parts(engine).items():
             self.journal.save(name, part.checkpoint())
-        self.shelf.save(LIVE, engine.model)
-        if engine.challenger:
-            self.shelf.save(CHALLENGER, engine.challenger.model)
+        if hurried and self._lessons.can_stand_in and self._can_relearn:
+            self._lessons.save()
+            self.shelf.leave_behind()
+        else:
+            self._save_models()
         self.database.put("settings", to_save(engine.settings))
         self.shelf.flush()
         self.journal.flush(hurried)
@@ -59,6 +64,21 @@ class State:
         self.engine.challenger = None
         self.shelf.assign(CHALLENGER, None)
         self.journal.drop(CHALLENGER_LEDGER)
+
+    @property
+    def _can_relearn(self) -> bool:
+        """A user's own model may learn at random, and one given as an object may be changed."""
+        return not self._has_given_model and all(m.spec.built_in for m in self.engine.models)
+
+    def _save_models(self) -> None:
+        self._lessons.restart()
+        self.shelf.save(LIVE, self.engine.model)
+        if self.engine.challenger:
+            self.shelf.save(CHALLENGER, self.engine.challenger.model)
+
+    def _keep_version(self, version: int) -> None:
+        self.shelf.keep(str(version), self.engine.model)
+        self._lessons.give_up()
 
     def _open(self, given: Mapping[str, Any], classifier: Any) -> Engine:
         saved = self.database.get("settings", {})

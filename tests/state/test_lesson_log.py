@@ -1,0 +1,88 @@
+"""Hurried commits save lessons in place of weights, and a crash after any of them loses nothing."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from hdda_stream import AnchoredClassifier, load_model
+from hdda_stream.engine.runner import new_engine
+from hdda_stream.engine.settings import Settings
+from hdda_stream.engine.state import lesson_log
+from hdda_stream.engine.state.reader import read_state
+from hdda_stream.engine.state.requests import request
+from hdda_stream.engine.state.store import State
+from tests.streams import as_events, feed, tangled
+
+EVENTS, BATCH = tangled(0, 900, days=3), 50
+OPTIONS = [
+    {"challenger": "anchored", "explore": 0.1},
+    {"model": "anchored", "params": {"radius": 0.3, "max_new_flags": 0.02}},
+    {"params": {"max_features": 200}},
+]
+
+
+@pytest.fixture(autouse=True)
+def any_length(monkeypatch):
+    monkeypatch.setattr(lesson_log, "_MOST_SECONDS", 1e9)
+    monkeypatch.setattr(lesson_log, "_AT_ONCE", 17)
+
+
+def until_a_crash(folder, events, options, model=None):
+    """The decisions for events that are each committed in a hurry, and whether a log is left."""
+    with closing(State(folder, options, model)) as state:
+        decisions = []
+        for start in range(0, len(events), BATCH):
+            decisions += feed(state.engine, events[start : start + BATCH])
+            state.commit(hurried=True)
+        return decisions, state.journal.has("lessons")
+
+
+@pytest.mark.parametrize("options", OPTIONS)
+def test_readers_and_later_runs_find_all_that_was_learned(tmp_path, options):
+    unbroken = new_engine(Settings.of(options))
+    for part in (EVENTS[:250], EVENTS[250:500], EVENTS[500:]):
+        assert until_a_crash(tmp_path, part, options) == (feed(unbroken, part), True)
+        assert load_model(tmp_path).weights == unbroken.model.classifier.weights
+        with read_state(tmp_path) as reader:
+            assert reader.summary() == unbroken.summary()
+
+
+@pytest.mark.parametrize(
+    ("operation", "arguments"), [("erase", {"entity": "e7"}), ("promote", {}), ("rollback", None)]
+)
+def test_an_operation_after_a_crash_keeps_the_lessons(tmp_path, operation, arguments):
+    until_a_crash(tmp_path, EVENTS, OPTIONS[0])
+    weights = load_model(tmp_path).weights
+    request(tmp_path, operation, **{"version": "1"} if arguments is None else arguments)
+    if operation != "erase":
+        assert load_model(tmp_path).weights != weights
+        request(tmp_path, "rollback", version="undo")
+    assert load_model(tmp_path).weights == weights
+    with read_state(tmp_path) as reader:
+        assert not reader.journal.has("lessons")
+
+
+def test_a_new_challenger_does_not_learn_the_log(tmp_path):
+    until_a_crash(tmp_path, EVENTS, OPTIONS[0])
+    with closing(State(tmp_path, {"challenger": "experts"})) as state:
+        state.commit(hurried=True)
+    with closing(State(tmp_path, {})) as state:
+        assert not state.engine.challenger.model.classifier.weights
+
+
+def test_a_long_log_gives_way_to_the_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(lesson_log, "_MOST_SECONDS", 1e-9)
+    assert not until_a_crash(tmp_path, EVENTS, {})[1]
+
+
+def test_a_model_given_as_an_object_is_always_saved(tmp_path):
+    assert not until_a_crash(tmp_path, EVENTS, {}, AnchoredClassifier())[1]
+
+
+def test_rows_that_are_not_kept_are_saved_as_weights(tmp_path):
+    with closing(State(tmp_path, {"period": 10**6})) as state:
+        for start in range(0, 200, BATCH):
+            state.engine.process(replace(as_events(EVENTS[start : start + BATCH]), entities=None))
+            state.commit(hurried=True)
+        assert load_model(tmp_path).weights == state.engine.model.classifier.weights
