@@ -25,8 +25,7 @@ from hdda_stream.engine.retention import End, Retention, keep_length
 from hdda_stream.engine.sample import RowSample
 from hdda_stream.engine.settings import Settings
 from hdda_stream.errors import InputError
-from hdda_stream.features.arrays import to_arrow
-from hdda_stream.features.interning import prefixed
+from hdda_stream.features.interning import numbered, prefixed
 from hdda_stream.features.texts import Texts
 from hdda_stream.history.figures import Figures
 from hdda_stream.history.fingerprints import fingerprints
@@ -92,8 +91,8 @@ class Engine:
             keep_length(self.settings.keep, self.standing.clock.now)
         if events.observed.any() and not self.casebook.ledger.counts["decisions"]:
             check_columns(self.settings, events.rows, from_file=file is not None)
-        ids = self._ids(events)
-        entities = prefixed("row-", ids) if events.entities is None else events.entities
+        before = self.casebook.ledger.counts["decisions"]
+        entities = _ids(events, before, "row-") if events.entities is None else events.entities
         steps = self._steps(events, entities)
         versions = np.empty(len(events), np.int64)
         for piece in split.pieces:
@@ -103,7 +102,7 @@ class Engine:
         if quiet:
             return None
         wanted = steps["review"] if self.settings.review_only else events.observed
-        return decision_records(ids, entities, steps, versions, wanted)
+        return decision_records(_ids(events, before), entities, steps, versions, wanted)
 
     def summary(self) -> Figures:
         """Every figure so far, as `run --json` prints them."""
@@ -152,13 +151,6 @@ class Engine:
     @property
     def _samples(self) -> bool:
         return any(model.learner.max_new_flags is not None for model in self.models)
-
-    def _ids(self, events: Events) -> pa.Array:
-        """The source's ids, or else each decision's number."""
-        if events.ids is not None:
-            return events.ids
-        before = self.casebook.ledger.counts["decisions"]
-        return to_arrow(before + np.cumsum(events.observed)).cast(pa.large_string())
 
     def _steps(self, events: Events, entities: pa.Array) -> Array:
         index = self.casebook.entities
@@ -212,3 +204,10 @@ class Engine:
             experts = self.model.classifier.expert_weights
             figures["expert_weights"] = {str(name): float(w) for name, w in experts.items()}
         return figures
+
+
+def _ids(events: Events, before: int, prefix: str = "") -> pa.Array:
+    """The source's ids, or else each decision's number, given how many came before."""
+    if events.ids is None:
+        return numbered(prefix, before + np.cumsum(events.observed))
+    return prefixed(prefix, events.ids) if prefix else events.ids

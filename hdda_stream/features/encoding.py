@@ -37,7 +37,7 @@ LARGEST_VALUE = 1e50
 LOOKAHEAD = 32
 
 _NAMES_AT_ONCE = 128
-_ENTRIES_AHEAD = np.uint64(192)
+_PER_LINE, _ENTRIES_AHEAD, _STREAM_AHEAD = map(np.uint64, (8, 256, 768))
 
 
 class Batch(NamedTuple):
@@ -128,13 +128,15 @@ def _copy_row(
     first, to = np.uint64(source.indptr[row]), np.uint64(batch.indptr[row])
     count = np.uint64(source.indptr[row + 1]) - first
     columns, found, adding = source.columns, source.found, source.labels[row] != UNLABELLED
+    for entry in range(first, first + count, _PER_LINE):
+        prefetch(columns, entry + _STREAM_AHEAD)
+        prefetch(source.values, entry + _STREAM_AHEAD)
     for i in range(count):
         batch.values[to + i] = bounded(source.values[first + i])
     ahead = first + min(_ENTRIES_AHEAD, np.uint64(len(columns)) - first - count)
     if not source.named:
         for i in range(count):
             prefetch(slots.by_number, np.uint64(columns[ahead + i]))
-            prefetch(source.values, ahead + i)
             batch.slots[to + i] = known_slot(slots, columns[first + i])
         for i in range(count if hashing else np.uint64(0)):
             hashes[i] = hash_number(columns[first + i])

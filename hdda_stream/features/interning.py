@@ -16,6 +16,8 @@ from hdda_stream.features.arrays import Positions, bytes_of, pooled
 from hdda_stream.features.text_index import TextIndex
 from hdda_stream.features.texts import PIECE, Bytes, Texts, copy
 
+_ZERO = np.uint64(ord("0"))
+
 
 class Tape(NamedTuple):
     """Texts that a kernel writes one after another. Text `i` starts at `offsets[i]`."""
@@ -43,6 +45,18 @@ def prefixed(prefix: str, texts: pa.LargeStringArray) -> pa.LargeStringArray:
     return tape.first(len(texts))
 
 
+def numbered(prefix: str, numbers: Positions) -> pa.LargeStringArray:
+    """Each number, from 0 up, in digits after the prefix.
+
+    >>> numbered("row-", np.array([0, 99, 100])).to_pylist()
+    ['row-0', 'row-99', 'row-100']
+    """
+    start = prefix.encode()
+    tape = Tape.of(len(numbers), len(numbers) * (len(start) + len(str(numbers.max(initial=0)))))
+    _write_numbered(np.frombuffer(start + bytes(PIECE), np.uint8), len(start), numbers, tape)
+    return tape.first(len(numbers))
+
+
 def number_names(
     scan: Callable[[int, Tape], int], indptr: Positions, numbers: Positions
 ) -> pa.LargeStringArray:
@@ -68,6 +82,25 @@ def add_name(tape: Tape, number: int, name: Bytes, size: int) -> bool:
         return False
     tape.offsets[number + 1] = copy(tape.data, start, frozen(name), 0, size)
     return True
+
+
+@inline
+def append_digits(data: Bytes, size: int, number: int) -> int:
+    """Write a number from 0 up after the `size` bytes in `data`, and return its new size."""
+    ten, left = np.uint64(10), np.uint64(number)
+    end, power = size + 1, ten
+    while power <= left:
+        end, power = end + 1, power * ten
+    for at in range(end - 1, size - 1, -1):
+        data[np.uint64(at)], left = _ZERO + left % ten, left // ten
+    return end
+
+
+@kernel
+def _write_numbered(prefix: Bytes, size: int, numbers: Positions, tape: Tape) -> None:
+    for i in range(len(numbers)):
+        end = copy(tape.data, tape.offsets[i], prefix, 0, size)
+        tape.offsets[i + 1] = append_digits(tape.data, end, numbers[i])
 
 
 @kernel

@@ -48,8 +48,7 @@ def _digest(key: Any, bits: Any) -> Any:
 def _add_features(indptr: Array, columns: Array, bits: Array, keys: Array, digests: Array) -> None:
     for row in range(len(digests)):
         total = digests[row]
-        for entry in range(indptr[row], indptr[row + 1]):
-            key = keys[columns[entry]]
-            if key != _IGNORED:
-                total += _digest(key, bits[entry])
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            key = keys[np.uint64(columns[entry])]
+            total += _digest(key, bits[entry]) * np.uint64(key != _IGNORED)
         digests[row] = total

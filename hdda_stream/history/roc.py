@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdda_stream.checkpoint import Array, ChangedRows, Patch
-from hdda_stream.compiled import inline
+from hdda_stream.compiled import inline, kernel
 from hdda_stream.features.labels import NEGATIVE, POSITIVE
 
 NO_BIN = 0
@@ -119,11 +119,21 @@ def area(counts: Array, max_fpr: float = 1.0) -> float | None:
     >>> area(np.array([[1, 0], [1, 1], [0, 1]]))
     0.875
     """
-    false, true = (np.cumsum(np.append(0, counts[::-1, c])) for c in (0, 1))
-    if not (false[-1] and true[-1]):
-        return None
-    fpr, tpr = false / false[-1], true / true[-1]
-    inside = int(np.searchsorted(fpr, max_fpr))
-    last = np.interp(max_fpr, fpr[inside - 1 : inside + 1], tpr[inside - 1 : inside + 1])
-    curve = np.append(tpr[:inside], last), np.append(fpr[:inside], max_fpr)
-    return float(np.trapezoid(*curve)) / max_fpr
+    found = _area(np.array(counts, np.float64, order="C"), float(max_fpr))
+    return None if math.isnan(found) else found
+
+
+@kernel
+def _area(counts: Array, max_fpr: float) -> float:
+    negatives = positives = 0.0
+    for i in range(len(counts)):
+        negatives, positives = negatives + counts[i, 0], positives + counts[i, 1]
+    false = true = total = 0.0
+    for i in range(len(counts) - 1, -1, -1):
+        width, rise, room = counts[i, 0], counts[i, 1], max_fpr * negatives - false
+        if room < width:
+            total += room * (true + rise * room / width / 2)
+            break
+        total += width * (true + rise / 2)
+        false, true = false + width, true + rise
+    return total / (max_fpr * negatives * positives)

@@ -19,7 +19,7 @@ from hdda_stream.history.entries import (
     UNDECIDED,
 )
 
-LOOKAHEAD = 16
+LOOKAHEAD = 48
 
 
 @kernel

@@ -22,7 +22,7 @@ ONE, TWO, THREE, FOUR = map(np.uint64, range(1, 5))
 def span(batch: Batch, row: int) -> tuple[Any, Any, Any]:
     """Where the row starts and stops, and how far ahead of an entry a kernel should prefetch."""
     start, stop = batch.indptr[row], batch.indptr[row + 1]
-    ahead = min(max(stop - start, LOOKAHEAD), len(batch.slots) - 4 - stop)
+    ahead = min(max(2 * (stop - start), 4 * LOOKAHEAD), len(batch.slots) - 4 - stop)
     return np.uint64(start), np.uint64(stop), np.uint64(ahead)
 
 

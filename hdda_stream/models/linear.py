@@ -24,6 +24,9 @@ from hdda_stream.models.live import Changes, LiveModel, Vector
 from hdda_stream.models.losses import Objective, sigmoid
 from hdda_stream.models.serving import Serving
 
+#: Whether the engine and its reader leave no core idle.
+_CROWDED = (os.cpu_count() or 1) <= 2
+
 
 class LinearClassifier(base.Classifier):
     """A subclass stores its arguments under their own names, and then calls `_start`."""
@@ -92,8 +95,7 @@ class LinearClassifier(base.Classifier):
         """Score each row and then, if its label is 1 or -1 and not 0, learn it. Never advances."""
         if not len(rows) == len(labels) == len(weights):
             raise ValueError("replay takes one label and one weight for each row")
-        # The engine, which calls this, has a reader at work on another core.
-        return self._learner.replay(rows, labels, weights, crowded=(os.cpu_count() or 1) <= 2)
+        return self._learner.replay(rows, labels, weights, _CROWDED)
 
     def advance(self, sample: Any = None, threshold: float = 0.5) -> None:
         """End a period: move the anchor, the average and the snapshot.

@@ -21,10 +21,8 @@ class Objective(NamedTuple):
 @inline
 def sigmoid(margin: float) -> float:
     """1 / (1 + exp(-margin)), without overflow."""
-    if margin >= 0:
-        return 1 / (1 + math.exp(-margin))
-    odds = math.exp(margin)
-    return odds / (1 + odds)
+    odds = math.exp(-abs(margin))
+    return (1.0 if margin >= 0 else odds) / (1 + odds)
 
 
 def logit(probability: float) -> float:

@@ -20,15 +20,7 @@ from hdda_connectors.formats.json_tokens import (
     read_string,
 )
 from hdda_connectors.formats.numbers import round_exactly
-from hdda_connectors.formats.scanning import (
-    COLON,
-    END,
-    POINT,
-    QUOTE,
-    ZERO,
-    peek,
-    skip_spaces,
-)
+from hdda_connectors.formats.scanning import COLON, END, POINT, QUOTE, peek, skip_spaces
 from hdda_connectors.formats.text import Spans
 from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline, kernel
@@ -36,7 +28,7 @@ from hdda_stream.features import limits
 from hdda_stream.features.arrays import Positions, pooled
 from hdda_stream.features.cells import Cells
 from hdda_stream.features.faults import Faults, quoted
-from hdda_stream.features.interning import Tape, add_name, number_names
+from hdda_stream.features.interning import Tape, add_name, append_digits, number_names
 from hdda_stream.features.limits import MAX_DEPTH, MAX_FEATURES, MAX_NAME_BYTES
 from hdda_stream.features.texts import Bytes, copy
 
@@ -110,16 +102,6 @@ def scan_objects(data: Bytes, spans: Spans, faults: Faults) -> tuple[Cells, Posi
 
 
 @inline
-def _append_index(name: Bytes, size: int, index: int) -> int:
-    digits, rest = 1, index
-    while rest >= 10:
-        digits, rest = digits + 1, rest // 10
-    for i in range(digits):
-        name[size + digits - 1 - i], index = ZERO + index % 10, index // 10
-    return size + digits
-
-
-@inline
 def _member(data: Bytes, at: int, stop: int, path: _Path, depth: int) -> tuple[int, int]:
     """Name a container's next member. Return where its value is or END, and the name's size."""
     name, stems, indices = path
@@ -129,7 +111,7 @@ def _member(data: Bytes, at: int, stop: int, path: _Path, depth: int) -> tuple[i
         indices[depth] += 1
         if peek(data, at, stop) == QUOTE:  # A list's texts share its name.
             return at, size - 1
-        return at, _append_index(name, size, indices[depth] - 1)
+        return at, append_digits(name, size, indices[depth] - 1)
     if peek(data, at, stop) != QUOTE:
         return END, size
     # No character is longer than its escape, so `name` cannot overflow within this reach.

@@ -36,6 +36,8 @@ class Spans(NamedTuple):
 
     def holding(self, positions: Positions) -> Positions:
         """The records that hold any of these bytes."""
+        if not len(positions):
+            return positions
         return np.flatnonzero(
             np.searchsorted(positions, self.starts) < np.searchsorted(positions, self.stops)
         )

@@ -16,9 +16,9 @@ from hdda_connectors.kafka.settings import Settings
 from hdda_stream.engine.connectors import Reject
 from hdda_stream.engine.events import NO_TIME, Events
 from hdda_stream.engine.reading import Reading
-from hdda_stream.features.arrays import Positions, to_arrow
+from hdda_stream.features.arrays import Positions
 from hdda_stream.features.faults import Faults
-from hdda_stream.features.interning import prefixed
+from hdda_stream.features.interning import numbered
 from hdda_stream.features.texts import Texts
 
 _YEAR_10000_MS = 253_402_300_800_000
@@ -106,7 +106,7 @@ def _sorted_out(parcel: Parcel, events: Events, good: Positions, bad: dict[int, 
     offsets = messages.offsets[good]
     events = replace(
         events,
-        ids=prefixed(id_prefix, to_arrow(offsets).cast(pa.large_string())),
+        ids=numbered(id_prefix, offsets),
         locate=lambda i: f"topic {topic}, partition {number}, offset {offsets[i]}",
     )
     rejects, tombstones = [], []

@@ -13,6 +13,7 @@ from hdda_connectors.kafka.client import Outgoing
 from hdda_stream.engine.events import NO_TIME, Events
 from hdda_stream.features import limits
 from hdda_stream.features.arrays import byte_lengths, text_array, to_arrow
+from hdda_stream.features.interning import numbered
 from hdda_stream.features.labels import POSITIVE
 from hdda_stream.features.rows import Rows
 
@@ -35,7 +36,7 @@ def encode_events(events: Events, first_number: int) -> Outgoing:
     """Events in the form that a source reads with no options, keyed by entity or else by number."""
     keys = events.entities
     if keys is None:
-        keys = to_arrow(np.arange(len(events)) + first_number).cast(pa.large_string())
+        keys = numbered("", np.arange(len(events)) + first_number)
     return Outgoing(keys, text_array(map(msgspec.json.encode, _event_dicts(events))))
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from hdda_stream.checkpoint import Array
@@ -16,7 +15,8 @@ from hdda_stream.engine.order import OrderCheck
 from hdda_stream.engine.periods import Clock, Length, parse_period
 from hdda_stream.engine.settings import Settings
 from hdda_stream.errors import InputError
-from hdda_stream.features.arrays import Positions, joined, to_arrow
+from hdda_stream.features.arrays import Positions
+from hdda_stream.features.interning import numbered
 from hdda_stream.features.labels import UNLABELLED
 from hdda_stream.features.text_index import TextIndex
 from hdda_stream.features.texts import Texts
@@ -92,9 +92,9 @@ def _identified(batches: list[Batch]) -> Iterator[Events]:
     count = 0
     for events in (batch.events for batch in batches):
         if events.entities is None:
-            numbers = to_arrow(count + 1 + np.arange(len(events))).cast(pa.large_string())
+            entities = numbered("row-", count + 1 + np.arange(len(events)))
             observed = np.ones(len(events), np.bool_)
-            events = replace(events, entities=joined("row-", numbers), observed=observed)
+            events = replace(events, entities=entities, observed=observed)
         count += len(events)
         yield replace(events, rows=events.rows.compact().named(), ids=None)
 

@@ -12,7 +12,8 @@ from hdda_stream.engine.periods import Clock, Piece
 from hdda_stream.engine.shards.parcels import NO_TURN, Outline, Parcel
 from hdda_stream.engine.shards.queued import Numbers, Queued
 from hdda_stream.errors import InputError, RunError
-from hdda_stream.features.arrays import joined, to_arrow
+from hdda_stream.features.arrays import joined
+from hdda_stream.features.interning import numbered
 from hdda_stream.features.rows import Rows
 from hdda_stream.features.texts import Texts
 
@@ -57,7 +58,7 @@ class Route:
         events, turns = queued.events, np.maximum(queued.turns, ticket.turn)
         if events.ids is None:
             numbers = ticket.decisions + np.cumsum(events.observed)
-            events = replace(events, ids=to_arrow(numbers).cast(pa.large_string()))
+            events = replace(events, ids=numbered("", numbers))
         rounds = np.searchsorted(self.cuts, turns, side="right")
         boxes = self.box(rounds, shards_of_events(events, self.shards) % self.tasks)
         for box, its in Queued(events, turns, ticket.events + queued.ranks).grouped(boxes):
