@@ -1,6 +1,5 @@
 """How a part hands its state to the store, at a cost that follows what changed."""
 
-import math
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -8,10 +7,7 @@ from numpy.typing import NDArray
 
 from hdda_stream.compiled import kernel
 from hdda_stream.compiled.intrinsics import lowest_bit
-
-Array = NDArray[Any]
-
-_LARGE_BYTES, _LEAP, _LEAP_BYTES = 1 << 23, 32, 1 << 28
+from hdda_stream.memory import Array, grown, put_rows, take_rows
 
 
 class Patch(NamedTuple):
@@ -33,33 +29,15 @@ class Patch(NamedTuple):
     def tail(cls, array: Array, start: int) -> "Patch":
         """The rows from `start` on, for an array that only grows."""
         values = np.empty_like(array[start:], order="C")
-        _write(values, 0, array[start:])
+        put_rows(values, 0, array[start:])
         return cls(len(array), start, values)
 
     @classmethod
     def at(cls, array: Array, positions: NDArray[np.int64]) -> "Patch":
-        return cls(len(array), positions, array.take(positions, axis=0))
+        return cls(len(array), positions, take_rows(array, positions))
 
     def apply(self, array: Array) -> None:
-        _write(array, self.where, self.values)
-
-
-def _write(array: Array, where: int | NDArray[np.int64], values: Array) -> None:
-    """Set the rows at some positions, or those from one position on."""
-    rows, items = _as_items(array), _as_items(np.ascontiguousarray(values, array.dtype))
-    if isinstance(where, int):
-        rows[where : where + len(items)] = items
-    else:
-        rows.put(where, items)
-
-
-def _as_items(array: Array) -> Array:
-    """A view in which each row is one item. NumPy copies those several times as fast."""
-    return array.reshape(-1).view(f"V{row_bytes(array)}")
-
-
-def row_bytes(array: Array) -> int:
-    return max(array.itemsize * math.prod(array.shape[1:]), 1)
+        put_rows(array, self.where, self.values)
 
 
 class Checkpoint(NamedTuple):
@@ -80,25 +58,6 @@ class Durable(Protocol):
 
     def restore(self, header: dict[str, Any], arrays: dict[str, Array]) -> None:
         """Become the part that gave these patches. `self` is new, and may keep the arrays."""
-
-
-def room_for(length: int, array: Array) -> int:
-    """The rows to allocate once `array` has to hold `length`.
-
-    Spare rows cost no memory until they are written, but each copy faults in all its pages. So an
-    array that has become large leaps ahead.
-    """
-    leap = min(_LEAP * len(array), _LEAP_BYTES // row_bytes(array))
-    return max(length, 3 * len(array), leap if array.nbytes >= _LARGE_BYTES else 0)
-
-
-def grown(array: Array, length: int) -> Array:
-    """`array`, or a zero-padded copy with room for at least `length` rows."""
-    if length <= len(array):
-        return array
-    larger = np.zeros((room_for(length, array), *array.shape[1:]), array.dtype)
-    _write(larger, 0, array)
-    return larger
 
 
 class ChangedRows:

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 import numpy as np
 import pyarrow as pa
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.engine.challenger import flagged_alone
 from hdda_stream.engine.connectors import Context, open_sink
 from hdda_stream.engine.state.reader import StateReader
@@ -16,6 +15,7 @@ from hdda_stream.errors import InputError
 from hdda_stream.features.arrays import to_arrow
 from hdda_stream.features.labels import POSITIVE, UNLABELLED
 from hdda_stream.history import entries as mark
+from hdda_stream.memory import Array
 
 LEDGER = pa.schema(
     [

@@ -52,6 +52,18 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.none(array, index), generate
 
 
+def _copy_bytes(_: Any, target: Any, source: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        to, of = (
+            context.make_array(kind)(context, builder, value)
+            for kind, value in zip(signature.args, arguments, strict=True)
+        )
+        cgutils.raw_memcpy(builder, to.data, of.data, of.nitems, 1)
+        return context.get_dummy_value()
+
+    return types.none(target, source), generate
+
+
 def _bit_counter(count: Callable[[Any, Any], Any]) -> Callable[[Any], Any]:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return count(builder, arguments[0])
@@ -96,6 +108,9 @@ bit_count = _bit_counter(lambda builder, word: builder.ctpop(word))
 
 #: `load_word(data, i)`: the eight bytes from `data[i]` on, as a uint64. The caller checks bounds.
 load_word: Callable[[Any, Any], Any] = intrinsic(_load_word)
+
+#: `copy_bytes(target, source)`: `target[:] = source`, for separate runs of as many bytes.
+copy_bytes: Callable[[Any, Any], None] = intrinsic(_copy_bytes)
 
 #: `prefetch(array, i)`: start to bring `array[i]` into the cache. Any index is safe.
 prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)

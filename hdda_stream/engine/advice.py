@@ -7,9 +7,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.features.rows import Rows
 from hdda_stream.history.row_store import RowStore
+from hdda_stream.memory import Array
 
 log = logging.getLogger("hdda_stream")
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array, Checkpoint, Patch
+from hdda_stream.checkpoint import Checkpoint, Patch
+from hdda_stream.memory import Array
 
 
 class Contenders:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.engine.events import Events
 from hdda_stream.engine.learners import Learner
 from hdda_stream.engine.river_learner import RowError
@@ -17,6 +16,7 @@ from hdda_stream.history.entries import Cause
 from hdda_stream.history.ledger import Ledger
 from hdda_stream.history.policy import Policy
 from hdda_stream.history.row_store import FACT, RowStore
+from hdda_stream.memory import Array
 
 
 class Lessons(NamedTuple):

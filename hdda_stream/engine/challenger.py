@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.engine.casebook import Lessons, replay
 from hdda_stream.engine.events import Events
 from hdda_stream.engine.model_specs import Model
@@ -11,6 +10,7 @@ from hdda_stream.history.entries import EVER_FLAGGED
 from hdda_stream.history.figures import Figures
 from hdda_stream.history.ledger import Ledger, new_steps
 from hdda_stream.history.policy import Policy
+from hdda_stream.memory import Array
 
 
 class Challenger:

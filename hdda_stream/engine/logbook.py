@@ -5,7 +5,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from msgspec import msgpack
 
-from hdda_stream.checkpoint import Array, Checkpoint, Patch
+from hdda_stream.checkpoint import Checkpoint, Patch
+from hdda_stream.memory import Array
 
 T = TypeVar("T")
 

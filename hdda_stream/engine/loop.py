@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from hdda_stream.checkpoint import Array, Checkpoint
+from hdda_stream.checkpoint import Checkpoint
 from hdda_stream.engine.advice import Advice
 from hdda_stream.engine.capacity import Contenders
 from hdda_stream.engine.casebook import Casebook, Lessons, rows_taught
@@ -32,6 +32,7 @@ from hdda_stream.history.fingerprints import fingerprints
 from hdda_stream.history.ledger import new_steps
 from hdda_stream.history.policy import Policy
 from hdda_stream.history.row_store import RowStore
+from hdda_stream.memory import Array
 
 
 class Standing(msgspec.Struct):

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array, Patch, grown
+from hdda_stream.checkpoint import Patch
+from hdda_stream.memory import Array, grown
 
 
 def is_whole(patch: Patch) -> bool:

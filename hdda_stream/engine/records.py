@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.engine.connectors import Reject
 from hdda_stream.features.arrays import text_array, to_arrow
 from hdda_stream.history.entries import Cause
+from hdda_stream.memory import Array
 
 DECISIONS = pa.schema(
     [

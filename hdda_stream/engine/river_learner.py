@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array, Checkpoint, Patch
+from hdda_stream.checkpoint import Checkpoint, Patch
 from hdda_stream.errors import InputError
 from hdda_stream.features.labels import POSITIVE
 from hdda_stream.features.rows import Rows
+from hdda_stream.memory import Array
 
 
 class RowError(InputError):

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.features.texts import Texts
+from hdda_stream.memory import Array
 
 Mask = NDArray[np.bool_]
 Positions = NDArray[np.int64]
@@ -35,11 +35,6 @@ def to_numpy(array: pa.Array, dtype: DTypeLike, null: float = 0) -> Array:
     if array.null_count:
         copy[to_numpy(array.is_null(), bool)] = null
     return copy
-
-
-def pooled(count: int, dtype: DTypeLike) -> Array:
-    """Like `np.empty`, but from Arrow's pool, which reuses large blocks without page faults."""
-    return np.frombuffer(pa.allocate_buffer(int(count) * np.dtype(dtype).itemsize), dtype)
 
 
 def text_array(texts: Iterable[str | bytes]) -> pa.LargeStringArray:

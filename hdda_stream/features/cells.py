@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import kernel
 from hdda_stream.compiled.intrinsics import load_word
 from hdda_stream.features import limits
@@ -27,6 +26,7 @@ from hdda_stream.features.interning import Tape
 from hdda_stream.features.rows import Rows
 from hdda_stream.features.text_index import TextIndex
 from hdda_stream.features.texts import Texts, copy
+from hdda_stream.memory import Array
 
 #: The field whose keys are features under their own names.
 FEATURES = "features"

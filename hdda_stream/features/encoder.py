@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline, kernel
 from hdda_stream.errors import InputError
 from hdda_stream.features.calling import Unchecked, kernel_with_gil
@@ -21,6 +20,7 @@ from hdda_stream.features.slots import FIRST_FEATURE, Slots
 from hdda_stream.features.texts import Texts
 from hdda_stream.features.vocabulary import Vocabulary
 from hdda_stream.helper import ahead
+from hdda_stream.memory import Array
 
 _INTEGERS = int, np.integer
 #: The learner waits for the first chunk, so that one is small. Later ones double.

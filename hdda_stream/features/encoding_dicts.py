@@ -17,7 +17,6 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline, rare
 from hdda_stream.compiled.intrinsics import load_word, prefetch, signed
 from hdda_stream.features.encoding import Batch, Expand, bounded
@@ -36,6 +35,7 @@ from hdda_stream.features.slots import (
     text_slot,
 )
 from hdda_stream.features.texts import PIECE, Bytes
+from hdda_stream.memory import Array
 
 types: Any = numba.types  # its annotations lack tuples and external functions
 

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import kernel
 from hdda_stream.errors import InputError
 from hdda_stream.features import limits
@@ -17,6 +16,7 @@ from hdda_stream.features.faults import Faults, quoted
 from hdda_stream.features.interning import prefixed
 from hdda_stream.features.rows import Rows
 from hdda_stream.features.text_index import TextIndex
+from hdda_stream.memory import Array
 
 _is = pa.types
 _LISTS = pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray, pa.ListViewArray

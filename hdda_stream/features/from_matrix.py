@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import kernel
 from hdda_stream.errors import InputError
 from hdda_stream.features.faults import infinite
 from hdda_stream.features.rows import Rows
+from hdda_stream.memory import Array
 
 
 def rows_from_matrix(matrix: Any) -> Rows:

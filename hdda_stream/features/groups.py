@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline
 from hdda_stream.compiled.intrinsics import frozen
 from hdda_stream.errors import InputError
@@ -16,6 +15,7 @@ from hdda_stream.features.limits import MAX_NAME_BYTES
 from hdda_stream.features.slots import TEXT, Slots
 from hdda_stream.features.text_index import Table, TextIndex, digest_of, number_of
 from hdda_stream.features.vocabulary import Name
+from hdda_stream.memory import Array
 
 #: Features of any further groups join the ungrouped ones.
 MAX_GROUPS = 32

@@ -12,9 +12,10 @@ import pyarrow as pa
 
 from hdda_stream.compiled import inline, kernel
 from hdda_stream.compiled.intrinsics import frozen
-from hdda_stream.features.arrays import Positions, bytes_of, pooled
+from hdda_stream.features.arrays import Positions, bytes_of
 from hdda_stream.features.text_index import TextIndex
 from hdda_stream.features.texts import PIECE, Bytes, Texts, copy
+from hdda_stream.memory import pooled
 
 _ZERO = np.uint64(ord("0"))
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.features.arrays import Positions, byte_lengths, bytes_of
 from hdda_stream.features.rows import Rows
 from hdda_stream.features.texts import Texts
+from hdda_stream.memory import Array
 
 
 class PackedRows(Struct, array_like=True, frozen=True):

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import kernel
 from hdda_stream.features.arrays import to_arrow
 from hdda_stream.features.text_index import TextIndex
+from hdda_stream.memory import Array
 
 
 @dataclass(frozen=True, slots=True)

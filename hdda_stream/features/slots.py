@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline, kernel, rare
 from hdda_stream.compiled.intrinsics import prefetch
 from hdda_stream.features.text_index import (
@@ -21,6 +20,7 @@ from hdda_stream.features.text_index import (
     prefetch_text,
 )
 from hdda_stream.features.texts import PIECE, Bytes, hash_bytes, mix
+from hdda_stream.memory import Array
 
 #: The slot of every name that was never learned. Its weights stay zero.
 UNKNOWN = 0

@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array, Checkpoint, Patch, grown
+from hdda_stream.checkpoint import Checkpoint, Patch
 from hdda_stream.compiled import inline, kernel
 from hdda_stream.compiled.intrinsics import folded_product, frozen, prefetch
 from hdda_stream.compiled.vectors import as_words, lane
 from hdda_stream.errors import InputError
 from hdda_stream.features.texts import PIECE, Bytes, Texts, copy, piece_at, same_bytes
+from hdda_stream.memory import Array, grown
 
 ABSENT = -1
 MAX_TEXTS = 2**31

@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline, kernel
 from hdda_stream.features.arrays import Positions, is_ascii, take
 from hdda_stream.features.cells import Cells, composed
 from hdda_stream.features.interning import Tape, add_name, number_names
 from hdda_stream.features.texts import Bytes, Texts, copy
+from hdda_stream.memory import Array
 
 #: A longer word is cut here. It is nearly always an encoded attachment.
 MAX_WORD_BYTES = 64

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array, Checkpoint, Patch, grown
+from hdda_stream.checkpoint import Checkpoint, Patch
 from hdda_stream.features.arrays import take
 from hdda_stream.features.slots import (
     DERIVED,
@@ -21,6 +21,7 @@ from hdda_stream.features.slots import (
     has_room_for,
 )
 from hdda_stream.features.text_index import TextIndex
+from hdda_stream.memory import Array, grown
 
 Name = str | int
 Positions = NDArray[np.int64]

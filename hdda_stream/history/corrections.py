@@ -1,6 +1,5 @@
 """Changes to the ledger that come from no event: expiry, seeding, and withdrawn verdicts."""
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import kernel
 from hdda_stream.features.labels import NEGATIVE, POSITIVE, UNLABELLED
 from hdda_stream.history.entries import (
@@ -13,6 +12,7 @@ from hdda_stream.history.entries import (
     count_entity,
 )
 from hdda_stream.history.roc import NO_BIN, Bins, recount_score
+from hdda_stream.memory import Array
 
 
 @kernel

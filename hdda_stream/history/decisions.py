@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline, kernel
 from hdda_stream.compiled.intrinsics import prefetch
 from hdda_stream.features.labels import NEGATIVE, POSITIVE, UNLABELLED
@@ -25,6 +24,7 @@ from hdda_stream.history.entries import (
 from hdda_stream.history.policy import Policy, is_drawn, strength
 from hdda_stream.history.roc import NO_BIN, Bins, count_score, recount_score, score_bin
 from hdda_stream.history.spans import LOOKAHEAD
+from hdda_stream.memory import Array
 
 
 @kernel

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline, kernel
 from hdda_stream.features.labels import NEGATIVE, POSITIVE, UNLABELLED
+from hdda_stream.memory import Array
 
 #: One entity. Events are numbered from 1, so an entry of zeros is an entity never met.
 ENTRY = np.dtype(

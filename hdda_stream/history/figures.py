@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.history.roc import area
+from hdda_stream.memory import Array
 
 Figures = dict[str, Any]
 Counts = dict[str, int]

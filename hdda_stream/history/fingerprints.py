@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline, kernel
 from hdda_stream.features.rows import Rows
 from hdda_stream.features.texts import Texts, mix
+from hdda_stream.memory import Array
 
 _NEGATIVE_ZERO = np.uint64(1 << 63)
 _IGNORED = np.uint64(0)

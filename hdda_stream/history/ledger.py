@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array, ChangedRows, Checkpoint, Patch, grown
+from hdda_stream.checkpoint import ChangedRows, Checkpoint, Patch
 from hdda_stream.history import corrections
 from hdda_stream.history.decisions import decide
 from hdda_stream.history.entries import CONTESTED, ENTRY, ERASED, STEP, TALLY, UNDECIDED
@@ -13,6 +13,7 @@ from hdda_stream.history.figures import Figures, overall_figures, period_figures
 from hdda_stream.history.policy import Policy
 from hdda_stream.history.roc import Histogram
 from hdda_stream.history.spans import follow_spans
+from hdda_stream.memory import Array, grown
 
 Slots = NDArray[np.int64]
 

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array, ChangedRows, Patch
+from hdda_stream.checkpoint import ChangedRows, Patch
 from hdda_stream.compiled import inline, kernel
 from hdda_stream.features.labels import NEGATIVE, POSITIVE
+from hdda_stream.memory import Array
 
 NO_BIN = 0
 

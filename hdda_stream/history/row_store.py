@@ -9,9 +9,9 @@ import numpy as np
 from msgspec import msgpack
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.features.packing import PackedRows
 from hdda_stream.features.rows import Rows
+from hdda_stream.memory import Array
 
 #: What is kept of an event beside its features. `previous` chains one entity's events together.
 FACT = np.dtype(

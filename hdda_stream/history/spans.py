@@ -6,7 +6,6 @@ can then score and learn a long run of events in one call.
 
 from typing import Any
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline, kernel
 from hdda_stream.compiled.intrinsics import prefetch
 from hdda_stream.features.labels import UNLABELLED
@@ -18,6 +17,7 @@ from hdda_stream.history.entries import (
     SEEDED,
     UNDECIDED,
 )
+from hdda_stream.memory import Array
 
 LOOKAHEAD = 48
 

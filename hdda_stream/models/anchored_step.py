@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline, kernel
 from hdda_stream.compiled.intrinsics import assume, prefetch
 from hdda_stream.compiled.vectors import (
@@ -32,7 +31,8 @@ from hdda_stream.compiled.vectors import (
 from hdda_stream.features.encoding import LOOKAHEAD, Batch
 from hdda_stream.features.labels import UNLABELLED
 from hdda_stream.features.slots import INTERCEPT, UNKNOWN
-from hdda_stream.models.fours import FOUR, ONE, TWO, Four, column, four, set_column, span
+from hdda_stream.memory import Array
+from hdda_stream.models.fours import FOUR, ONE, TWO, Four, column, four, prefetch_entry, set_column, span
 from hdda_stream.models.losses import Objective, anchored_slope, loss_slope
 
 #: The table's columns. The last two belong to the adaptive optimizer.
@@ -100,6 +100,7 @@ def margins(weights: Weights, batch: Batch, row: int) -> tuple[float, float]:
     start, stop, ahead = span(batch, row)
     anchor_x = v_x = quad(0, 0, 0, 0)
     for entry in range(start, stop, FOUR):
+        prefetch_entry(batch, entry + TWO * ahead)
         _prefetch_two(table, batch, entry + ahead)
         if only_scored:
             _prefetch_two(table, batch, entry + ahead + TWO)
@@ -249,6 +250,6 @@ def fold(weights: Weights) -> None:
 def absorb(table: Array, moved: NDArray[np.int64], s: float) -> None:
     """anchor += s·v, and v = 0."""
     for i, slot in enumerate(moved):
-        prefetch(table, moved[min(i + LOOKAHEAD, len(moved) - 1)])
+        prefetch(table, moved[min(i + 4 * LOOKAHEAD, len(moved) - 1)])
         table[slot, ANCHOR] += s * table[slot, V]
         table[slot, V] = 0

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array, grown, room_for
 from hdda_stream.compiled import inline
 from hdda_stream.features.calling import Unchecked, kernel_with_gil
 from hdda_stream.features.encoder import as_given
 from hdda_stream.features.encoding import Batch
 from hdda_stream.features.slots import FIRST_FEATURE, INTERCEPT
 from hdda_stream.features.vocabulary import Positions, Vocabulary
+from hdda_stream.memory import Array, grown, room_for
 from hdda_stream.models.anchored_step import (
     ANCHOR,
     SCALARS,

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array, Checkpoint, Patch, grown
+from hdda_stream.checkpoint import Checkpoint, Patch
 from hdda_stream.features.rows import Rows
 from hdda_stream.features.slots import UNKNOWN
 from hdda_stream.features.vocabulary import Positions
+from hdda_stream.memory import Array, grown
 from hdda_stream.models.live import Vector
 
 #: How many of the latest learned rows stand in for a sample.

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.errors import InputError
 from hdda_stream.features.labels import NEGATIVE, POSITIVE
 from hdda_stream.features.rows import Rows
+from hdda_stream.memory import Array
 from hdda_stream.models import options
 from hdda_stream.models.frames import rows_of
 from hdda_stream.models.inputs import labels_of

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline
+from hdda_stream.compiled.intrinsics import prefetch
 from hdda_stream.compiled.vectors import Quad, lane, load_quad, quad, where
 from hdda_stream.features.encoding import LOOKAHEAD, Batch
 from hdda_stream.features.slots import UNKNOWN
+from hdda_stream.memory import Array
 
 Four = tuple[Any, Any, Any, Any]
 
@@ -24,6 +25,13 @@ def span(batch: Batch, row: int) -> tuple[Any, Any, Any]:
     start, stop = batch.indptr[row], batch.indptr[row + 1]
     ahead = min(max(2 * (stop - start), 4 * LOOKAHEAD), len(batch.slots) - 4 - stop)
     return np.uint64(start), np.uint64(stop), np.uint64(ahead)
+
+
+@inline
+def prefetch_entry(batch: Batch, entry: Any) -> None:
+    """A batch is larger than the nearest caches, and may have been written on another core."""
+    prefetch(batch.slots, entry)
+    prefetch(batch.values, entry)
 
 
 @inline

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array, Checkpoint, Patch
+from hdda_stream.checkpoint import Checkpoint, Patch
 from hdda_stream.features.encoder import Encoder, Expansion
 from hdda_stream.features.encoding import Batch
 from hdda_stream.features.labels import NEGATIVE, POSITIVE, UNLABELLED
 from hdda_stream.features.rows import Rows
 from hdda_stream.features.vocabulary import Positions, Vocabulary
 from hdda_stream.helper import Helper
+from hdda_stream.memory import Array
 from hdda_stream.models.budget import RecentRows, allowed_move
 from hdda_stream.models.fast_lane import FastLane
 from hdda_stream.models.live import Changes, LiveModel, Vector

@@ -9,12 +9,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from river import base
 
-from hdda_stream.checkpoint import Array, Checkpoint
+from hdda_stream.checkpoint import Checkpoint
 from hdda_stream.features.encoder import AS_GIVEN, Expansion
 from hdda_stream.features.labels import UNLABELLED
 from hdda_stream.features.rows import Rows
 from hdda_stream.features.slots import FIRST_FEATURE, INTERCEPT
 from hdda_stream.features.vocabulary import Name, Positions
+from hdda_stream.memory import Array
 from hdda_stream.models import options
 from hdda_stream.models.fast_lane import DECLINED
 from hdda_stream.models.frames import labels_like, probabilities_like, rows_of

@@ -5,10 +5,11 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array, ChangedRows, Patch
+from hdda_stream.checkpoint import ChangedRows, Patch
 from hdda_stream.features.encoding import Batch
 from hdda_stream.features.slots import INTERCEPT
 from hdda_stream.features.vocabulary import Positions, Vocabulary
+from hdda_stream.memory import Array
 
 Vector = NDArray[np.float64]
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array, Checkpoint, Patch
+from hdda_stream.checkpoint import Checkpoint, Patch
 from hdda_stream.compiled import kernel
 from hdda_stream.features.rows import Rows
 from hdda_stream.features.slots import FIRST_FEATURE, INTERCEPT, UNKNOWN
 from hdda_stream.features.vocabulary import Positions
+from hdda_stream.memory import Array
 from hdda_stream.models.live import Vector
 from hdda_stream.models.losses import sigmoid
 

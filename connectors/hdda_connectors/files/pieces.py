@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import kernel
 from hdda_stream.engine.connectors import Context, Reject
 from hdda_stream.engine.events import Events
@@ -14,6 +13,7 @@ from hdda_stream.errors import InputError
 from hdda_stream.features.faults import Faults
 from hdda_stream.features.labels import UNLABELLED
 from hdda_stream.features.texts import Texts, mix
+from hdda_stream.memory import Array
 
 #: How far one file has been read, as JSON. It is empty before the first row.
 Mark = dict[str, Any]

@@ -12,11 +12,11 @@ from hdda_connectors.files.claims import Claim
 from hdda_connectors.files.paths import expand
 from hdda_connectors.files.sequence import FileSequence
 from hdda_connectors.formats.layout import Layout
-from hdda_stream.checkpoint import Array
 from hdda_stream.engine.connectors import Batch, Context, Position, Reject, scheme_of
 from hdda_stream.engine.events import NO_TIME, Events
 from hdda_stream.errors import InputError
 from hdda_stream.features.rows import Rows
+from hdda_stream.memory import Array
 
 log = logging.getLogger("hdda_stream.input")
 

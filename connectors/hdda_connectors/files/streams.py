@@ -15,8 +15,8 @@ import pyarrow as pa
 
 from hdda_connectors.files.paths import File
 from hdda_stream.errors import InputError
-from hdda_stream.features.arrays import pooled
 from hdda_stream.features.texts import Bytes
+from hdda_stream.memory import pooled
 
 _CODECS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 _UNREAD = {

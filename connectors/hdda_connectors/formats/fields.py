@@ -8,12 +8,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hdda_connectors.formats.numbers import MISSING, read_numbers
-from hdda_stream.checkpoint import Array
 from hdda_stream.features import limits
 from hdda_stream.features.arrays import byte_lengths, text_scalar, to_numpy
 from hdda_stream.features.faults import Faults, quoted
 from hdda_stream.features.from_arrow import as_text
 from hdda_stream.features.labels import NEGATIVE, POSITIVE, UNLABELLED
+from hdda_stream.memory import Array
 
 _ABSENT = {word.lower() for word in MISSING}
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}

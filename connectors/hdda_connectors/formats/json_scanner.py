@@ -22,15 +22,15 @@ from hdda_connectors.formats.json_tokens import (
 from hdda_connectors.formats.numbers import round_exactly
 from hdda_connectors.formats.scanning import COLON, END, POINT, QUOTE, peek, skip_spaces
 from hdda_connectors.formats.text import Spans
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline, kernel
 from hdda_stream.features import limits
-from hdda_stream.features.arrays import Positions, pooled
+from hdda_stream.features.arrays import Positions
 from hdda_stream.features.cells import Cells
 from hdda_stream.features.faults import Faults, quoted
 from hdda_stream.features.interning import Tape, add_name, append_digits, number_names
 from hdda_stream.features.limits import MAX_DEPTH, MAX_FEATURES, MAX_NAME_BYTES
 from hdda_stream.features.texts import Bytes, copy
+from hdda_stream.memory import Array, pooled
 
 _FINE, _INVALID, _NOT_OBJECT, _TOO_DEEP, _TOO_WIDE, _LONG_NAME, _NO_ROOM = range(7)
 _REASONS = {

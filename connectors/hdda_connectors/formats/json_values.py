@@ -14,9 +14,9 @@ from hdda_connectors.formats.json_tokens import (
 )
 from hdda_connectors.formats.scanning import END, QUOTE, peek, skip_spaces, token_end
 from hdda_connectors.formats.text import Spans
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import kernel
 from hdda_stream.features.texts import Bytes
+from hdda_stream.memory import Array
 
 
 def top_level_values(data: Bytes, final: bool) -> Spans:

@@ -5,10 +5,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hdda_connectors.formats.scanning import read_number
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import kernel
 from hdda_stream.features.arrays import Mask, take, text_array, to_numpy
 from hdda_stream.features.texts import Texts
+from hdda_stream.memory import Array
 
 #: How exports spell a missing value, in any column but the entity's.
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N")

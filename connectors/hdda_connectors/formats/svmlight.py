@@ -23,7 +23,6 @@ from hdda_connectors.formats.scanning import (
     write,
 )
 from hdda_connectors.formats.text import Block, Spans, lines
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline, kernel
 from hdda_stream.compiled.blocks import BLOCK, load_block, next_bit, within
 from hdda_stream.compiled.intrinsics import bit_count, load_word, lowest_bit, signed
@@ -31,11 +30,12 @@ from hdda_stream.compiled.vectors import bits, lane, load_quad, quad, store, whe
 from hdda_stream.engine.events import Events
 from hdda_stream.errors import InputError
 from hdda_stream.features import limits
-from hdda_stream.features.arrays import Mask, Positions, bytes_of, pooled
+from hdda_stream.features.arrays import Mask, Positions, bytes_of
 from hdda_stream.features.faults import Faults, infinite, quoted
 from hdda_stream.features.interning import Tape
 from hdda_stream.features.rows import Rows
 from hdda_stream.features.texts import Bytes, short_word
+from hdda_stream.memory import Array, pooled
 
 HASH = ord("#")
 _QID = np.uint64(int.from_bytes(b"qid:", "little"))

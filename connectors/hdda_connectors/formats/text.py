@@ -5,14 +5,14 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from hdda_connectors.formats.scanning import CR, LF, WINDOW, skip_spaces, window_at
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import kernel
 from hdda_stream.compiled.intrinsics import lowest_bit
 from hdda_stream.compiled.vectors import bits
 from hdda_stream.engine.events import Events
-from hdda_stream.features.arrays import Positions, pooled
+from hdda_stream.features.arrays import Positions
 from hdda_stream.features.faults import Faults
 from hdda_stream.features.texts import Bytes
+from hdda_stream.memory import Array, pooled
 
 NOT_UTF8 = "the text is not UTF-8. Name a file's encoding, as in --encoding cp1252."
 

@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 
 from hdda_connectors.formats.fields import read_distinct, texts_of
 from hdda_connectors.formats.numbers import is_missing, plain_numbers
-from hdda_stream.checkpoint import Array
 from hdda_stream.engine.events import NO_TIME
 from hdda_stream.errors import InputError
 from hdda_stream.features.arrays import byte_lengths, take, to_arrow, to_numpy
 from hdda_stream.features.faults import Faults, quoted
+from hdda_stream.memory import Array
 
 log = logging.getLogger("hdda_stream.input")
 

@@ -17,7 +17,6 @@ from hdda_connectors.formats.scanning import (
     write,
 )
 from hdda_connectors.formats.text import Block, Spans, lines
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline, kernel
 from hdda_stream.engine.events import Events
 from hdda_stream.features import limits
@@ -27,6 +26,7 @@ from hdda_stream.features.faults import Faults, quoted
 from hdda_stream.features.interning import Tape, add_name, number_names
 from hdda_stream.features.limits import MAX_FEATURES, MAX_NAME_BYTES
 from hdda_stream.features.texts import Bytes, copy
+from hdda_stream.memory import Array
 
 BAR, APOSTROPHE = b"|'"
 _FINE, _NO_BAR, _LONG_HEAD, _TOO_WIDE, _LONG_NAME, _NO_ROOM = range(6)

@@ -13,11 +13,11 @@ import numpy as np
 
 from hdda_stream.analysis.backtest.schedule import Schedule
 from hdda_stream.analysis.backtest.trial import Scores, Trial
-from hdda_stream.checkpoint import Array
 from hdda_stream.features.arrays import Mask, Positions
 from hdda_stream.features.labels import NEGATIVE, POSITIVE, UNLABELLED
 from hdda_stream.history.figures import Figures
 from hdda_stream.history.roc import area
+from hdda_stream.memory import Array
 
 SENSES = ("prompt", "eventual")
 RESAMPLES, CONFIDENCE = 400, 0.95

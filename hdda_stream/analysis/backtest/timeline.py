@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.engine.connectors import Batch, Context
 from hdda_stream.engine.events import NO_TIME, Events
 from hdda_stream.engine.feed import Feed
@@ -22,6 +21,7 @@ from hdda_stream.features.text_index import TextIndex
 from hdda_stream.features.texts import Texts
 from hdda_stream.history.fingerprints import fingerprints
 from hdda_stream.history.ledger import Ledger, new_steps
+from hdda_stream.memory import Array
 
 MOST_EVENTS, MOST_VALUES = 20_000_000, 300_000_000
 

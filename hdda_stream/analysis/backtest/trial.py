@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from hdda_stream.analysis.backtest.schedule import Schedule
 from hdda_stream.analysis.backtest.timeline import MOST_EVENTS, Timeline
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import kernel
 from hdda_stream.engine.casebook import Lessons, replay
 from hdda_stream.engine.events import Events
@@ -25,6 +24,7 @@ from hdda_stream.features.labels import UNLABELLED
 from hdda_stream.features.rows import Rows
 from hdda_stream.history.ledger import Ledger, new_steps
 from hdda_stream.history.policy import Policy
+from hdda_stream.memory import Array
 
 Scores = NDArray[np.float64]
 

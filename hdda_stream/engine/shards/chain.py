@@ -11,10 +11,11 @@ import numpy as np
 from msgspec import Struct, msgpack
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from hdda_stream.checkpoint import Array, Checkpoint, Durable, Patch
+from hdda_stream.checkpoint import Checkpoint, Durable, Patch
 from hdda_stream.engine.overlay import Overlay
 from hdda_stream.engine.shards.log import Log, framed
 from hdda_stream.engine.shards.storage import Storage
+from hdda_stream.memory import Array
 
 #: Reading a checkpoint back costs about as much as reading this many bytes, beside its own.
 _OVERHEAD = 32 << 10

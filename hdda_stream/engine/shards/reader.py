@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.engine.model_specs import Model, ModelSpec
 from hdda_stream.engine.settings import Settings
 from hdda_stream.engine.shards.chain import Chain
@@ -26,6 +25,7 @@ from hdda_stream.features.texts import Texts
 from hdda_stream.history.entries import ENTRY
 from hdda_stream.history.figures import Figures
 from hdda_stream.history.row_store import KeptEvent, Segment
+from hdda_stream.memory import Array
 
 #: Each shard numbers its own events. Here a number's high bits tell the shard.
 _EVENT_BITS = 48

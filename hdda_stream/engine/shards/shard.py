@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import json
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array, Checkpoint, Durable
+from hdda_stream.checkpoint import Checkpoint, Durable
 from hdda_stream.engine.capacity import Contenders
 from hdda_stream.engine.events import Events
 from hdda_stream.engine.learners import Learner
@@ -29,6 +29,7 @@ from hdda_stream.engine.shards.storage import Storage
 from hdda_stream.features.rows import Rows
 from hdda_stream.history.ledger import Ledger
 from hdda_stream.history.roc import Histogram
+from hdda_stream.memory import Array
 
 MODEL = "model"
 _EVENTS_AT_ONCE = 1 << 16

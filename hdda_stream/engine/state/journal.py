@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from itertools import groupby, pairwise
 from typing import Any
 
-from hdda_stream.checkpoint import Array, Checkpoint, Durable, Patch, row_bytes
+from hdda_stream.checkpoint import Checkpoint, Durable, Patch
 from hdda_stream.engine.overlay import Overlay, is_whole
 from hdda_stream.engine.state.database import Database
 from hdda_stream.engine.state.patch_table import ROW_OVERHEAD, PatchTable, Steps
+from hdda_stream.memory import Array, row_bytes
 
 LATEST = 2**62
 

@@ -8,12 +8,13 @@ import math
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array, Checkpoint, Patch
+from hdda_stream.checkpoint import Checkpoint, Patch
 from hdda_stream.engine.casebook import Lessons
 from hdda_stream.engine.learners import Learner
 from hdda_stream.engine.state.journal import Journal
 from hdda_stream.features.labels import UNLABELLED
 from hdda_stream.history.row_store import RowStore
+from hdda_stream.memory import Array
 
 _PART = "lessons"
 _LINE = np.dtype([("event", np.int64), ("weight", np.float64), ("label", np.int8)])

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array, Checkpoint, Patch
+from hdda_stream.checkpoint import Checkpoint, Patch
 from hdda_stream.engine.state.shelf import UNDO
 from hdda_stream.engine.state.store import State
 from hdda_stream.errors import InputError
 from hdda_stream.features.arrays import text_array
 from hdda_stream.features.labels import UNLABELLED
 from hdda_stream.features.text_index import ABSENT
+from hdda_stream.memory import Array
 
 #: The verdicts that the last rollback withdrew or gave back, so that it can be undone.
 _REVERSAL = "reversal"

@@ -9,9 +9,10 @@ import numpy as np
 from crc32c import crc32c
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from hdda_stream.checkpoint import Array, Patch, row_bytes
+from hdda_stream.checkpoint import Patch
 from hdda_stream.engine.overlay import Overlay, is_whole
 from hdda_stream.engine.state.database import Database, damaged
+from hdda_stream.memory import Array, row_bytes
 
 _CHUNK_BYTES = 1 << 20
 #: What a patch costs beside its values, in bytes.

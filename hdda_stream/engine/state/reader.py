@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.engine.challenger import Challenger
 from hdda_stream.engine.loop import Engine
 from hdda_stream.engine.model_specs import Model
@@ -27,6 +26,7 @@ from hdda_stream.features.texts import Texts
 from hdda_stream.history.entries import ENTRY
 from hdda_stream.history.figures import Figures
 from hdda_stream.history.row_store import RowStore
+from hdda_stream.memory import Array
 
 
 class StateReader:

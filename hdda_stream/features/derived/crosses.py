@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline
 from hdda_stream.compiled.intrinsics import prefetch, signed
 from hdda_stream.compiled.vectors import lane, larger, loader
@@ -23,6 +22,7 @@ from hdda_stream.features.derived.tags import (
 from hdda_stream.features.encoding import Batch
 from hdda_stream.features.slots import INTERCEPT, Slots
 from hdda_stream.features.texts import mix
+from hdda_stream.memory import Array
 
 #: A feature's ticket in the draws: 24 bits of its name's hash, a bit for a number, and its octave.
 Tickets = NDArray[np.uint64]

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline
 from hdda_stream.compiled.intrinsics import signed
 from hdda_stream.features.derived.tags import (
@@ -22,6 +21,7 @@ from hdda_stream.features.derived.tags import (
 )
 from hdda_stream.features.encoding import Batch
 from hdda_stream.features.slots import UNKNOWN, Slots, derived_slot
+from hdda_stream.memory import Array
 
 #: Once a row ends with this many numbers known, later ones get no derived features and are only
 #: squashed. So a table of any width has them all, and a million tf-idf weights stay cheap.

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline
 from hdda_stream.compiled.intrinsics import signed
 from hdda_stream.features.encoding import Batch
 from hdda_stream.features.slots import UNKNOWN, Slots, derived_slot
+from hdda_stream.memory import Array
 
 #: What a slot is to a model. A derived slot's tag is its role and then a code.
 PRESENT, SLOPE, OFFSET, KNOT, BUCKET, CROSS, BASELINE = range(7)

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline, kernel, rare
 from hdda_stream.compiled.intrinsics import assume, prefetch
 from hdda_stream.compiled.vectors import Quad, lane, larger, load_quad, quad, store, where
 from hdda_stream.features.encoding import Batch
 from hdda_stream.features.slots import INTERCEPT
+from hdda_stream.memory import Array
 from hdda_stream.models.experts.layout import FIRST_GROUP_LANE, NOBODY, Panel
 from hdda_stream.models.fours import span
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.features.groups import MAX_GROUPS
+from hdda_stream.memory import Array
 from hdda_stream.models.losses import Objective
 
 #: The first three experts see every feature. The baseline's repeats another model, the constant

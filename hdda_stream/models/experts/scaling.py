@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline
 from hdda_stream.compiled.vectors import lane, load_quad, quad, store
 from hdda_stream.features.encoding import Batch
+from hdda_stream.memory import Array
 from hdda_stream.models.fours import FOUR
 
 _COUNT, _MEAN, _SQUARES, _PER_UNIT = range(4)

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array
 from hdda_stream.compiled import inline, kernel
 from hdda_stream.compiled.intrinsics import assume, prefetch
 from hdda_stream.compiled.vectors import Quad, lane, load_quad, quad, root, store, where
 from hdda_stream.features.derived.tags import OFFSET
 from hdda_stream.features.encoding import Batch
 from hdda_stream.features.labels import UNLABELLED
+from hdda_stream.memory import Array
 from hdda_stream.models.experts.ball import anchor_margin, share_inside, tally
 from hdda_stream.models.experts.layout import (
     FIRST_GROUP,
@@ -30,7 +30,7 @@ from hdda_stream.models.experts.layout import (
 from hdda_stream.models.experts.mixture import learn_mixture, mixed_margin
 from hdda_stream.models.experts.scaling import restore_units, standardize
 from hdda_stream.models.experts.updates import bayes, descent, tempered
-from hdda_stream.models.fours import FOUR, ONE, TWO, column, four, set_column, span
+from hdda_stream.models.fours import FOUR, ONE, TWO, column, four, prefetch_entry, set_column, span
 
 _RICH = np.uint64(RICH)
 
@@ -159,6 +159,7 @@ def _step_rich(panel: Panel, lr: float, batch: Batch, start: Any, stop: Any, ahe
     table, traits, evidence = panel.table, panel.traits, _lanes(panel) + _RICH
     step = panel.experts[RICH].step
     for entry in range(start, stop, FOUR):
+        prefetch_entry(batch, entry + TWO * ahead)
         even = entry + ahead & ~ONE
         prefetch(table, batch.slots[even])
         prefetch(table, batch.slots[even + TWO])

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from hdda_stream.checkpoint import Array, grown, room_for
 from hdda_stream.compiled import inline, kernel
 from hdda_stream.features.calling import Unchecked, kernel_with_gil
 from hdda_stream.features.derived.expansion import Recipe, expand
@@ -16,6 +15,7 @@ from hdda_stream.features.rows import Rows
 from hdda_stream.features.slots import DERIVED, FIRST_FEATURE, TAG_BITS, Slots
 from hdda_stream.features.text_index import Table
 from hdda_stream.features.vocabulary import Positions, Vocabulary
+from hdda_stream.memory import Array, grown, room_for
 from hdda_stream.models.experts import ball, mixture
 from hdda_stream.models.experts.baseline import BASELINE_SLOT
 from hdda_stream.models.experts.layout import (
