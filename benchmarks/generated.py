@@ -53,14 +53,14 @@ def write_svmlight(path: Path, rows: int, width: int) -> tuple[Path, Path]:
     return path, vw
 
 
-def write_parquet(path: Path, rows: int, width: int) -> Path:
+def write_parquet(path: Path, rows: int, width: int, keys_as: str = "string") -> Path:
     """The rows of `write_svmlight`, with a map of features."""
-    kind = pa.map_(pa.string(), pa.float64())
+    kind = pa.map_(keys_as, pa.float64())
     with pq.ParquetWriter(path, pa.schema({"label": pa.bool_(), "features": kind})) as writer:
         for chunk in sparse_chunks(rows, width):
             flat = chunk.explode("column", "value").to_arrow().combine_chunks()
             offsets = np.arange(len(chunk) + 1, dtype=np.int32) * width
-            keys, values = flat["column"].chunk(0).cast(pa.string()), flat["value"].chunk(0)
+            keys, values = flat["column"].chunk(0).cast(keys_as), flat["value"].chunk(0)
             features = pa.MapArray.from_arrays(offsets, keys, values, kind)
             writer.write(pa.table({"label": chunk["label"].to_arrow(), "features": features}))
     return path

@@ -56,12 +56,13 @@ def svmlight(folder: Path, scale: float) -> Iterator[Result]:
     small, large = (ours(path, *ANCHORED)() / 2**20 for path in (half, svm))
     yield Result(f"{work}, peak memory at half and at all", f"{small:,.0f}, {large:,.0f} MiB")
 
-    parquet = generated.write_parquet(folder / "rows.parquet", rows, 115)
     cached = peer("vowpal_wabbit", vw, "--cache")
     cached()
-    from_parquet, from_cache = fastest(ours(parquet, "--no-entity", *ANCHORED), cached, rounds=2)
-    work = "The same rows from Parquet, `--model anchored`"
-    yield versus(work, rows, from_parquet, "Vowpal Wabbit's cache", from_cache)
+    for keys in ("int32", "string"):
+        parquet = generated.write_parquet(folder / "rows.parquet", rows, 115, keys)
+        mine, wabbit = fastest(ours(parquet, "--no-entity", *ANCHORED), cached, rounds=2)
+        work = f"The same rows from Parquet with {keys} keys, `--model anchored`"
+        yield versus(work, rows, mine, "Vowpal Wabbit's cache", wabbit)
 
 
 def other_shapes(folder: Path, scale: float) -> Iterator[Result]:

@@ -39,7 +39,7 @@ def _sparse(matrix: Any) -> Rows:
     is_whole = indptr[0] == 0 and size == len(columns) == len(values)
     if not is_whole or (np.diff(indptr) < 0).any():
         raise InputError("X is no valid CSR matrix: indptr decreases, or does not fit the data.")
-    is_negative, is_unsorted, is_finite = _survey(indptr, columns, values)
+    is_negative, is_unsorted, is_finite = survey(indptr, columns, values)
     if is_negative:
         raise InputError("X is no valid CSR matrix: an index is negative.")
     if is_unsorted:
@@ -60,7 +60,7 @@ def _without_missing(rows: Rows) -> Rows:
 
 
 @kernel
-def _survey(indptr: Array, columns: Array, values: Array) -> tuple[bool, bool, bool]:
+def survey(indptr: Array, columns: Array, values: Array) -> tuple[bool, bool, bool]:
     """Whether any column is negative, whether any fails to rise, and whether all values are finite.
 
     It is one pass with no branch, since memory is slower than any of the tests.

@@ -1,7 +1,7 @@
 """The batch of sparse rows that readers make, models score and the row store keeps."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from hdda_stream.compiled import kernel
 from hdda_stream.features.arrays import to_arrow
+from hdda_stream.features.interning import numbered
 from hdda_stream.features.text_index import TextIndex
+from hdda_stream.features.texts import Texts
 from hdda_stream.memory import Array
 
 
@@ -89,6 +91,13 @@ class Rows:
             return self
         used, columns = np.unique(self.columns, return_inverse=True)
         return Rows(self.indptr, columns, self.values, to_arrow(used).cast(pa.large_string()))
+
+    def hashed(self) -> tuple["Rows", NDArray[np.uint64]]:
+        """The same rows over other columns, and a lasting hash of each one's name or digits."""
+        if self.names is not None:
+            return self, Texts.of(self.names).hashes()
+        digits = numbered("", self.columns[self.entries].astype(np.int64, copy=False))
+        return replace(self.compact(), columns=np.arange(len(digits))), Texts.of(digits).hashes()
 
     def dicts(self) -> Iterator[dict[Any, float]]:
         """Each row as River takes it."""

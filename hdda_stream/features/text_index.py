@@ -20,7 +20,7 @@ MAX_TEXTS = 2**31
 #: So many texts stay in the processor's cache, and need no prefetching.
 CACHED_TEXTS = 50_000
 
-_LOOKAHEAD = 16
+_LOOKAHEAD = 32
 _HALF = np.uint64(32)
 _LOW = np.uint64(0xFFFFFFFF)
 _ODD = np.uint64(0x9E3779B97F4A7C15)

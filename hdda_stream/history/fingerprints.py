@@ -25,8 +25,8 @@ def fingerprints(
 
     Columns that match a `volatile` glob pattern are left out, with the features made from them.
     """
-    digests, rows = Texts.of(entities).hashes(), rows.named()
-    keys = Texts.of(rows.names).hashes()
+    digests = Texts.of(entities).hashes()
+    rows, keys = (rows.named() if volatile else rows).hashed()
     if volatile:
         keys[matching(rows.names, volatile)] = _IGNORED
     _add_features(rows.indptr, rows.columns, rows.values.view(np.uint64), keys, digests)

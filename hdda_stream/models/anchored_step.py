@@ -32,7 +32,17 @@ from hdda_stream.features.encoding import LOOKAHEAD, Batch
 from hdda_stream.features.labels import UNLABELLED
 from hdda_stream.features.slots import INTERCEPT, UNKNOWN
 from hdda_stream.memory import Array
-from hdda_stream.models.fours import FOUR, ONE, TWO, Four, column, four, prefetch_entry, set_column, span
+from hdda_stream.models.fours import (
+    FOUR,
+    ONE,
+    TWO,
+    Four,
+    column,
+    four,
+    prefetch_entry,
+    set_column,
+    span,
+)
 from hdda_stream.models.losses import Objective, anchored_slope, loss_slope
 
 #: The table's columns. The last two belong to the adaptive optimizer.

@@ -64,11 +64,10 @@ def fingerprint(events: Events, start: int, before: int) -> int:
 
     It depends on their content and order, and not on how they were stored or batched.
     """
-    rows, count = events.rows, len(events)
+    (rows, names), count = events.rows.hashed(), len(events)
     entities = np.zeros(count, np.uint64)
     if events.entities is not None:
         entities = Texts.of(events.entities).hashes()
-    names = np.zeros(0, np.uint64) if rows.names is None else Texts.of(rows.names).hashes()
     fields = np.stack([entities, events.times.view(np.uint64), events.labels.astype(np.uint64)], 1)
     values = rows.values.view(np.uint64)
     return (before + int(_hash(fields, rows.indptr, rows.columns, values, names, start))) % 2**63
@@ -84,7 +83,6 @@ def _hash(
         for field in range(3):
             digest = mix(digest) ^ fields[row, field]
         for entry in range(indptr[row], indptr[row + 1]):
-            name = names[columns[entry]] if len(names) else mix(np.uint64(columns[entry]))
-            digest += mix(name ^ values[entry])
+            digest += mix(names[columns[entry]] ^ values[entry])
         total += mix(digest)
     return total

@@ -84,6 +84,12 @@ class Layout:
             )
         self._noted = True
 
+    @property
+    def looks_at_names(self) -> bool:
+        """Whether an option chooses among the features, or changes their type."""
+        r = self.reading
+        return bool(r.pick or r.drop or r.category or r.number or r.text)
+
     def wanted(self, names: pa.LargeStringArray) -> Mask:
         """The fields that --pick and --drop leave."""
         if self.labels_only:
@@ -119,9 +125,7 @@ class Layout:
             shown = used & ~to_numpy(pc.is_in(cells.names, text_array(ignored)), bool)
             kinds = understanding.kinds_of(cells, shown, split, self.worded(cells.names))
 
-        observed = events.labels == UNLABELLED
-        if MAP in columns:
-            observed |= to_numpy(columns[MAP].is_valid(), bool)
+        observed = _is_observation(events, columns)
         if split.any():
             from hdda_stream.features.tokens import tokenized
 
@@ -130,13 +134,14 @@ class Layout:
             cells = tokenized(cells, texts)
             used = np.concatenate([used, np.ones(len(cells.names) - len(used), bool)])
         rows = rows_from_cells(cells, faults, used, summing)
-        observed |= (np.diff(rows.indptr) > 0) | (events.entities is None)
+        observed |= np.diff(rows.indptr) > 0
         events = replace(events, rows=rows, observed=observed & (not self.labels_only))
         return self._finish(events, columns, kinds, faults)
 
     def numbered_events(self, rows: Rows, columns: Columns, faults: Faults) -> Events:
         """Events whose features need no reading."""
         events = self._without_features(rows, columns, faults)
+        events = replace(events, observed=_is_observation(events, columns))
         return self._finish(events, columns, understanding.Kinds(), faults)
 
     def read_as_numbers(self, cells: Cells, words: Positions, faults: Faults) -> None:
@@ -192,6 +197,14 @@ class Layout:
                 understanding.check_labels(self.source, self.reading, columns["label"], events)
         self._learning &= not len(events)
         return events
+
+
+def _is_observation(events: Events, columns: Columns) -> Mask:
+    """The events that are more than a label, even if they turn out to have no feature."""
+    observed: Mask = (events.labels == UNLABELLED) | (events.entities is None)
+    if MAP in columns:
+        observed |= to_numpy(columns[MAP].is_valid(), bool)
+    return observed
 
 
 def _leave_out_beside_map(cells: Cells, columns: Columns, others: Mask) -> list[str]:

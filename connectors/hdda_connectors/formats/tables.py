@@ -3,12 +3,14 @@
 import json
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from hdda_connectors.formats.layout import Layout
 from hdda_connectors.formats.names import folded
+from hdda_connectors.formats.numbered_maps import clean_rows, is_numbered_map, with_numbers
 from hdda_connectors.formats.roles import MAP, Columns, nested
 from hdda_stream.engine.events import Events
 from hdda_stream.errors import InputError
@@ -49,14 +51,27 @@ class TableFormat:
         used = self._features | set(self._roles.values())
         tops = [top for top, name, _ in paths if name in used or top == self._map]
         self.needed = list(dict.fromkeys(tops))
+        self._is_numbered = (
+            self._features == {self._map}
+            and is_numbered_map(schema.field(self._map).type)
+            and not layout.looks_at_names
+        )
 
     def events(self, batch: pa.RecordBatch, faults: Faults) -> Events:
-        layout, table = self._layout, pa.Table.from_batches([batch])
+        table = pa.Table.from_batches([batch])
         columns: Columns = {MAP: whole(table[self._map])} if self._map else {}
         while any(pa.types.is_struct(field.type) for field in table.schema):
             table = table.flatten()
         columns |= {role: whole(table[name]) for role, name in self._roles.items()}
-        names = table.schema.names
+        if not self._is_numbered:
+            return self._named_events(table, columns, faults)
+        if (rows := clean_rows(columns[MAP])) is not None:
+            return self._layout.numbered_events(rows, columns, faults)
+        events = self._named_events(table, columns, faults)
+        return replace(events, rows=with_numbers(events.rows))
+
+    def _named_events(self, table: pa.Table, columns: Columns, faults: Faults) -> Events:
+        layout, names = self._layout, table.schema.names
         table = table.select([i for i, name in enumerate(names) if name in self._features])
         table = (
             table.rename_columns([name.strip() for name in table.schema.names])

@@ -26,7 +26,7 @@ from hdda_stream.features.faults import Faults, quoted
 from hdda_stream.features.interning import Tape, add_name, number_names
 from hdda_stream.features.limits import MAX_FEATURES, MAX_NAME_BYTES
 from hdda_stream.features.texts import Bytes, copy
-from hdda_stream.memory import Array
+from hdda_stream.memory import Array, pooled
 
 BAR, APOSTROPHE = b"|'"
 _FINE, _NO_BAR, _LONG_HEAD, _TOO_WIDE, _LONG_NAME, _NO_ROOM = range(6)
@@ -98,7 +98,7 @@ class VwFormat:
 def _scan_lines(data: Bytes, spans: Spans) -> tuple[_Out, pa.LargeStringArray]:
     count, most = len(spans.starts), len(data) // 2 + 2
     indptr, first_texts = np.zeros((2, count + 1), np.int64)
-    fields, spellings, scales = np.empty((3, most), np.int64)
+    fields, spellings, scales = (pooled(most, np.int64) for _ in range(3))
     heads, codes = np.zeros((count, 3), np.int64), np.zeros(count, np.int64)
     tape = Tape.of(2 * most + 2, len(data) + 1)
     tape.data[0], tape.offsets[:3], first_texts[0] = ord("1"), (0, 0, 1), 2
