@@ -29,6 +29,8 @@ _BARS = {"kafka-python": 3, "confluent-kafka": 8}
 _TICK_SECONDS = 0.005
 _MOST_AT_ONCE = 5000
 _WARM_UP = 2000
+#: Under load the messages go this many times, so that the run has to save its weights meanwhile.
+_LAPS = 4
 
 
 def kafka(folder: Path, scale: float) -> Iterator[Result]:
@@ -50,7 +52,7 @@ def kafka(folder: Path, scale: float) -> Iterator[Result]:
         light = np.percentile(bench.latencies(int(20_000 * scale), per_second=1000), 99)
         yield Result("Kafka, p99 latency at 1,000 events/s", f"{light:.0f} ms")
         rate = rows / ours[0] / 2
-        loaded = bench.latencies(rows - _WARM_UP, rate)
+        loaded = bench.latencies(_LAPS * rows, rate)
         work = f"Kafka, p99 latency at half load ({rate:,.0f} events/s)"
         yield at_most(work, np.percentile(loaded, 99), " ms", 100)
 
@@ -110,6 +112,6 @@ class _Bench:
                 time.sleep(max(0, due + _TICK_SECONDS - time.time()))
                 last = start + 1 + int((time.time() - began) * per_second)
                 last = min(last, stop, first + _MOST_AT_ONCE)
-                tick = self._messages.take(np.arange(first, last))
+                tick = self._messages.take(np.arange(first, last) % len(self._messages.keys))
                 destination.send(destination.spread(tick), int(1000 * due))
                 first = last

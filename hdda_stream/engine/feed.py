@@ -20,7 +20,7 @@ from hdda_stream.engine.connectors import (
 )
 
 _POLL_SECONDS = 0.1
-_READ_AHEAD = 4  # batches
+_READ_AHEAD = 2  # batches
 _MEMORY = "memory"
 
 

@@ -1,14 +1,18 @@
 """Hurried commits save lessons in place of weights, and a crash after any of them loses nothing."""
 
+import shutil
 from contextlib import closing
 from dataclasses import replace
+from itertools import count, pairwise
+from types import SimpleNamespace
 
 import pytest
 
 from hdda_stream import AnchoredClassifier, load_model
+from hdda_stream.engine import loop
 from hdda_stream.engine.runner import new_engine
 from hdda_stream.engine.settings import Settings
-from hdda_stream.engine.state import lesson_log
+from hdda_stream.engine.state import journal, lesson_log, patch_table
 from hdda_stream.engine.state.reader import read_state
 from hdda_stream.engine.state.requests import request
 from hdda_stream.engine.state.store import State
@@ -23,8 +27,9 @@ OPTIONS = [
 
 
 @pytest.fixture(autouse=True)
-def any_length(monkeypatch):
-    monkeypatch.setattr(lesson_log, "_MOST_SECONDS", 1e9)
+def steady_clock(monkeypatch):
+    """Each batch seems to take a hundredth of a second."""
+    monkeypatch.setattr(loop, "time", SimpleNamespace(thread_time=count(0, 0.01).__next__))
     monkeypatch.setattr(lesson_log, "_AT_ONCE", 17)
 
 
@@ -35,7 +40,7 @@ def until_a_crash(folder, events, options, model=None):
         for start in range(0, len(events), BATCH):
             decisions += feed(state.engine, events[start : start + BATCH])
             state.commit(hurried=True)
-        return decisions, state.journal.has("lessons")
+        return decisions, state.shelf.is_behind
 
 
 @pytest.mark.parametrize("options", OPTIONS)
@@ -60,7 +65,7 @@ def test_an_operation_after_a_crash_keeps_the_lessons(tmp_path, operation, argum
         request(tmp_path, "rollback", version="undo")
     assert load_model(tmp_path).weights == weights
     with read_state(tmp_path) as reader:
-        assert not reader.journal.has("lessons")
+        assert not len(lesson_log.saved_lines(reader.journal))
 
 
 def test_a_new_challenger_does_not_learn_the_log(tmp_path):
@@ -71,8 +76,34 @@ def test_a_new_challenger_does_not_learn_the_log(tmp_path):
         assert not state.engine.challenger.model.classifier.weights
 
 
-def test_a_long_log_gives_way_to_the_weights(tmp_path, monkeypatch):
-    monkeypatch.setattr(lesson_log, "_MOST_SECONDS", 1e-9)
+@pytest.mark.parametrize("options", OPTIONS)
+def test_a_crash_at_any_point_of_a_slow_save_loses_nothing(tmp_path, monkeypatch, options):
+    monkeypatch.setattr(lesson_log, "_LONG", 0.035)
+    monkeypatch.setattr(patch_table, "_CHUNK_BYTES", 512)
+    monkeypatch.setattr(journal, "_PACE", 0.5)
+    monkeypatch.setattr(journal, "_LEAST_WASTE", 0)
+    monkeypatch.setattr(journal, "_CHEAP_WASTE", 0)
+    options, saving, lengths = options | {"period": "2d"}, [], []
+    with closing(State(tmp_path / "running", options)) as state:
+        for start in range(0, len(EVENTS), 15):
+            feed(state.engine, EVENTS[start : start + 15])
+            state.commit(hurried=True)
+            saving.append(state.journal.is_saving_slowly)
+            lengths.append(len(lesson_log.saved_lines(state.journal)))
+            weights = [model.classifier.weights for model in state.engine.models]
+            assert load_model(tmp_path / "running").weights == weights[0]
+
+            crashed = shutil.copytree(tmp_path / "running", tmp_path / str(start))
+            for _ in range(2):
+                with closing(State(crashed, {})) as later:
+                    assert [model.classifier.weights for model in later.engine.models] == weights
+                    later.commit()
+    assert (True, True) in pairwise(saving)
+    assert any(before > after > 0 for before, after in pairwise(lengths))
+
+
+def test_a_log_that_is_too_long_gives_way_to_the_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(lesson_log, "_TOO_LONG", 0.005)
     assert not until_a_crash(tmp_path, EVENTS, {})[1]
 
 

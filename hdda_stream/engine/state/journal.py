@@ -18,8 +18,8 @@ LATEST = 2**62
 _LEAST_WASTE = 1 << 20
 #: So much is quick to read back, and spares a small, busy array most of its merges.
 _CHEAP_WASTE = 64 << 20
-#: A hurried flush merges about this many bytes for each that it writes, so the log stays bounded.
-_MERGING_PACE = 3
+#: A hurried flush does this many bytes of slow work for each that it writes, so that work keeps up.
+_PACE = 3
 
 
 class Journal:
@@ -38,6 +38,7 @@ class Journal:
         self._unwritten: dict[tuple[str, str], list[tuple[int, Patch | Overlay]]] = {}
         self._lengths: dict[tuple[str, str], int] = {}  # as written
         self._waste: Counter[str] = Counter(database.get("waste", {}))
+        self._slow_saves: dict[tuple[str, str], Iterator[int]] = {}
         self._squashes: dict[tuple[str, str], Iterator[int]] = {}
 
     @property
@@ -46,6 +47,10 @@ class Journal:
         held = (item for items in self._unwritten.values() for _, item in items)
         return sum(item.values.nbytes for item in held if isinstance(item, Patch))
 
+    @property
+    def is_saving_slowly(self) -> bool:
+        return bool(self._slow_saves)
+
     def has(self, part: str) -> bool:
         return self.header(part) is not None
 
@@ -53,23 +58,30 @@ class Journal:
         return self._database.get(f"part {part}")
 
     def save(self, part: str, checkpoint: Checkpoint) -> None:
-        self.step += 1
-        self._database.put(f"part {part}", checkpoint.header)
+        self._begin_step(part, checkpoint.header)
         pinned = self.pinned.get(part, [])
         for array, patch in checkpoint.patches.items():
             held = [*self._unwritten.get((part, array), ()), (self.step, patch)]
             runs = groupby(held, key=lambda item: bisect_left(pinned, item[0]))
             self._unwritten[part, array] = [_merged(list(run)) for _, run in runs]
 
+    def save_slowly(self, part: str, checkpoint: Checkpoint) -> None:
+        """Save over several hurried flushes. Meanwhile only the part's pinned steps can be read."""
+        self._begin_step(part, checkpoint.header)
+        self._write()
+        for array, patch in checkpoint.patches.items():
+            self._slow_saves[part, array] = self._adding(part, array, self.step, patch)
+
     def flush(self, hurried: bool = False) -> None:
-        """Write all that was saved, before a commit. In a hurry, merges are spread over flushes."""
+        """Write what was saved, before a commit. In a hurry, slow work is spread over flushes."""
         written = self._write()
-        allowance = _MERGING_PACE * written if hurried else math.inf
-        for key, squash in list(self._squashes.items()):
-            while allowance > 0 and (cost := next(squash, None)) is not None:
-                allowance -= cost
-            if allowance > 0:
-                del self._squashes[key]
+        allowance = _PACE * written if hurried else math.inf
+        for tasks in (self._slow_saves, self._squashes):  # a squash must not meet half a patch
+            for key, task in list(tasks.items()):
+                while allowance > 0 and (cost := next(task, None)) is not None:
+                    allowance -= cost
+                if allowance > 0:
+                    del tasks[key]
         self._database.put("step", self.step)
         self._database.put("waste", self._waste)
 
@@ -97,30 +109,45 @@ class Journal:
         self._table.copy_part(part, upto, to)
         self._database.put(f"part {to}", header)
 
+    def truncate(self, part: str, upto: int) -> None:
+        """Delete a part's patches after a step, before it is loaded."""
+        self._table.delete_part(part, upto)
+
     def drop(self, part: str) -> None:
+        self._finish_slow_save(part)
         self._write()
         self._table.delete_part(part)
         self._squashes = {key: squash for key, squash in self._squashes.items() if key[0] != part}
         self._database.drop(f"part {part}")
         self._lengths = {key: length for key, length in self._lengths.items() if key[0] != part}
 
+    def _begin_step(self, part: str, header: Any) -> None:
+        self._finish_slow_save(part)
+        self.step += 1
+        self._database.put(f"part {part}", header)
+
+    def _finish_slow_save(self, part: str) -> None:
+        for key in [key for key in self._slow_saves if key[0] == part]:
+            sum(self._slow_saves.pop(key))
+
     def _write(self) -> int:
         written = 0
         while self._unwritten:
             (part, array), held = self._unwritten.popitem()
-            written += sum(self._add(part, array, step, _as_patch(item)) for step, item in held)
+            for step, item in held:
+                written += sum(self._adding(part, array, step, _as_patch(item)))
         return written
 
-    def _add(self, part: str, array: str, step: int, patch: Patch) -> int:
+    def _adding(self, part: str, array: str, step: int, patch: Patch) -> Iterator[int]:
         before = self._lengths.get((part, array))
         if not len(patch.values) and patch.length == before:
-            return 0
+            return
         self._lengths[part, array] = patch.length
         edges = [0, *(pin for pin in self.pinned.get(part, ()) if pin < step), step]
         if is_whole(patch):
             self._squashes.pop((part, array), None)
             self._table.delete(Steps(part, array, *edges[-2:]))
-        written = self._table.insert(part, array, step, patch)
+        yield from self._table.inserting(part, array, step, patch)
 
         key, size = f"{part} {array}", row_bytes(patch.values)
         overwritten = len(patch.values) - (patch.length - (before or 0))
@@ -128,7 +155,6 @@ class Journal:
         total = patch.length * size
         if self._waste[key] > total + min(4 * total, _CHEAP_WASTE) + _LEAST_WASTE:
             self._squashes.setdefault((part, array), self._squashing(part, array, total))
-        return written
 
     def _squashing(self, part: str, array: str, total: int) -> Iterator[int]:
         """A small stretch between pins is left alone. It is merged once its pins are dropped."""

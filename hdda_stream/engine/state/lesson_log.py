@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from hdda_stream.checkpoint import Checkpoint, Patch
 from hdda_stream.engine.casebook import Lessons
 from hdda_stream.engine.learners import Learner
+from hdda_stream.engine.logbook import Logbook
 from hdda_stream.engine.state.journal import Journal
 from hdda_stream.features.labels import UNLABELLED
 from hdda_stream.history.row_store import RowStore
@@ -18,22 +18,32 @@ from hdda_stream.memory import Array
 
 _PART = "lessons"
 _LINE = np.dtype([("event", np.int64), ("weight", np.float64), ("label", np.int8)])
-#: Loading a model may take about this much longer for its lessons.
-_MOST_SECONDS = 1.0
+#: Seconds of the engine's work, which a load then repeats in part.
+_LONG, _TOO_LONG = 1.0, 3.0
 _AT_ONCE = 20_000
 
 
 class LessonLog:
-    """It can stand in for the models from `restart` until `give_up`, or until it is too long."""
+    """It can stand in for the models from a `restart` on, until it has to give up."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._unsaved: list[Array] = []
-        self._length, self._seconds = 0, math.inf
+        self._book: Logbook[bytes] = Logbook(bytes)
+        self._seconds = math.inf
+        #: Where the models stood when a save of them began that has not yet ended.
+        self._mark: int | None = None
 
     @property
     def can_stand_in(self) -> bool:
-        return self._seconds < _MOST_SECONDS
+        return self._seconds < _TOO_LONG
+
+    @property
+    def is_long(self) -> bool:
+        return self._seconds > _LONG
+
+    @property
+    def is_marked(self) -> bool:
+        return self._mark is not None
 
     def add(self, taught: list[Lessons], events: Array | None, seconds: float) -> None:
         """Note lessons that took so long, whose rows are those of `events` if they are kept."""
@@ -45,26 +55,38 @@ class LessonLog:
         lines["event"] = events
         lines["weight"] = np.concatenate([lessons.weights for lessons in taught])
         lines["label"] = np.concatenate([lessons.labels for lessons in taught])
-        self._unsaved.append(lines.compress(lines["label"] != UNLABELLED))
+        self._book.items.append(lines.compress(lines["label"] != UNLABELLED).tobytes())
 
     def give_up(self) -> None:
         """Hear that the models have changed in a way that no line can tell."""
-        self._unsaved, self._seconds = [], math.inf
+        self._seconds = math.inf
 
-    def save(self) -> None:
-        lines, start = np.concatenate([np.empty(0, _LINE), *self._unsaved]), self._length
-        self._unsaved, self._length = [], start + len(lines)
-        self._journal.save(_PART, Checkpoint({}, {"lines": Patch(self._length, start, lines)}))
+    def mark(self) -> None:
+        """Hear that a save of the models has begun."""
+        self._mark, self._seconds = len(self._book.items), 0.0
+
+    def cut(self) -> None:
+        """Hear that it has ended, and forget what it holds."""
+        self._book.replace(self._book.items[self._mark :])
+        self._mark = None
 
     def restart(self) -> None:
         """Hear that the models are saved as they stand."""
-        self._journal.drop(_PART)
-        self._unsaved, self._length, self._seconds = [], 0, 0.0
+        self.mark()
+        self.cut()
+
+    def save(self) -> None:
+        self._journal.save(_PART, self._book.checkpoint())
 
 
-def relearn(journal: Journal, store: RowStore, learner: Learner) -> None:
-    """Teach the saved log to a model that was saved where it starts."""
-    log = journal.array(_PART, "lines")
+def saved_lines(journal: Journal) -> Array:
+    book: Logbook[bytes] = Logbook(bytes)
+    book.restore({}, journal.arrays(_PART))
+    return np.frombuffer(b"".join(book.items), _LINE)
+
+
+def relearn(log: Array, store: RowStore, learner: Learner) -> None:
+    """Teach saved lines to a model that was saved where they start."""
     for start in range(0, len(log), _AT_ONCE):
         lines = log[start : start + _AT_ONCE]
         events, which = np.unique(lines["event"], return_inverse=True)

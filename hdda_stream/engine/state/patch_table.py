@@ -41,9 +41,9 @@ class PatchTable:
         query = "SELECT DISTINCT array FROM patches WHERE part = ? AND step <= ?"
         return [name for (name,) in self._sql(query, (part, upto))]
 
-    def insert(self, part: str, array: str, step: int, patch: Patch) -> int:
-        """Write a patch, and return its bytes."""
-        return sum(self._inserting(part, array, step, patch, fresh=is_whole(patch)))
+    def inserting(self, part: str, array: str, step: int, patch: Patch) -> Iterator[int]:
+        """Write a patch a little at a time. Yields the bytes written."""
+        return self._inserting(part, array, step, patch, fresh=is_whole(patch))
 
     def size(self, steps: Steps) -> int:
         query = f"SELECT total(length(data) + {ROW_OVERHEAD}) FROM patches WHERE {_WITHIN}"
@@ -96,8 +96,8 @@ class PatchTable:
     def delete(self, steps: Steps) -> None:
         self._delete(steps.part, _WITHIN, steps)
 
-    def delete_part(self, part: str) -> None:
-        self._delete(part, "part = ?", (part,))
+    def delete_part(self, part: str, after: int = 0) -> None:
+        self._delete(part, "part = ? AND step > ?", (part, after))
 
     def copy_part(self, part: str, upto: int, to: str) -> None:
         columns = "array, step, layout, length, fresh, start, crc, positions, data"

@@ -8,12 +8,12 @@ from hdda_stream.engine.learners import Learner
 from hdda_stream.engine.model_specs import OBJECT, Model, ModelSpec, as_learner
 from hdda_stream.engine.state.database import Database
 from hdda_stream.engine.state.journal import Journal
-from hdda_stream.engine.state.lesson_log import relearn
+from hdda_stream.engine.state.lesson_log import relearn, saved_lines
 from hdda_stream.errors import InputError
 from hdda_stream.history.row_store import RowStore
 
 KEPT_VERSIONS = 12
-LIVE, CHALLENGER = "live", "challenger"
+ROLES = LIVE, CHALLENGER = "live", "challenger"
 #: The version that the last rollback or promotion replaced.
 UNDO = "undo"
 
@@ -30,8 +30,8 @@ class Index(msgspec.Struct):
     roles: dict[str, str] = {}
     specs: dict[str, ModelSpec] = {}
     versions: dict[str, Version] = {}
-    #: The parts that have yet to learn the lesson log.
-    behind: set[str] = set()
+    #: By part, the models that are such a version and then the lesson log.
+    behind: dict[str, Version] = {}
 
 
 class Shelf:
@@ -48,6 +48,10 @@ class Shelf:
     def versions(self) -> dict[str, ModelSpec]:
         return {name: self._index.specs[v.part] for name, v in self._index.versions.items()}
 
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._index.behind)
+
     def spec(self, role: str) -> ModelSpec | None:
         part = self._index.roles.get(role)
         return self._index.specs[part] if part else None
@@ -56,21 +60,20 @@ class Shelf:
         """The model in a role. One that was given as an object needs one `like` it."""
         part = self._index.roles[role]
 
+        if part in self._index.behind:  # at once, before an erasure can change the kept rows
+            model = self._model_at(self._index.behind[part], like)
+            relearn(saved_lines(self._journal), RowStore(self._database.connection), model.learner)
+            return model
+
         def restored() -> Learner:
             learner = self._blank(part, like)
             self._journal.load(part, learner)
             return learner
 
-        model = Model(self._index.specs[part], restored)
-        if part in self._index.behind:  # at once, before an erasure can change the kept rows
-            relearn(self._journal, RowStore(self._database.connection), model.learner)
-        return model
+        return Model(self._index.specs[part], restored)
 
     def load_version(self, name: str, like: Any = None) -> Model:
-        version = self._version(name)
-        learner = self._blank(version.part, like)
-        learner.restore(version.header, self._journal.arrays(version.part, version.step))
-        return Model(self._index.specs[version.part], learner)
+        return self._model_at(self._version(name), like)
 
     def assign(self, role: str, spec: ModelSpec | None) -> None:
         """Give a role to a new, empty part, or to none."""
@@ -83,17 +86,26 @@ class Shelf:
     def save(self, role: str, model: Model) -> None:
         if model.loaded:
             self._journal.save(self._index.roles[role], model.learner.checkpoint())
-            self._index.behind.discard(self._index.roles[role])
+            self._index.behind.pop(self._index.roles[role], None)
+
+    def save_slowly(self, role: str, model: Model) -> None:
+        """Begin to save a model that is behind. It counts from the next `leave_behind`."""
+        self._journal.save_slowly(self._index.roles[role], model.learner.checkpoint())
 
     def leave_behind(self) -> None:
-        """Note that the models in a role are now what was saved of them, and the lesson log."""
-        self._index.behind = set(self._index.roles.values())
+        """From now on, each model in a role is what was last saved of it, and the lesson log."""
+        self._index.behind = {part: self._latest(part) for part in self._index.roles.values()}
+        self._pin()
+
+    def drop_unfinished_saves(self) -> None:
+        for version in self._index.behind.values():
+            self._journal.truncate(version.part, version.step)
 
     def keep(self, name: str, live: Model) -> None:
         """Keep the live model, as it stands, as a version."""
         self.save(LIVE, live)
-        part, versions = self._index.roles[LIVE], self._index.versions
-        versions[name] = Version(part, self._journal.step, self._journal.header(part))
+        versions = self._index.versions
+        versions[name] = self._latest(self._index.roles[LIVE])
         for old in [name for name in versions if name != UNDO][:-KEPT_VERSIONS]:
             del versions[old]
         self._pin()
@@ -125,16 +137,25 @@ class Shelf:
         for part in index.specs.keys() - wanted:
             self._journal.drop(part)
             del index.specs[part]
-        index.behind &= wanted
+            index.behind.pop(part, None)
         self._database.put("models", msgspec.to_builtins(index))
 
     def _keep_for_undo(self, part: str) -> None:
-        self._index.versions[UNDO] = Version(part, self._journal.step, self._journal.header(part))
+        self._index.versions[UNDO] = self._latest(part)
         self._pin()
+
+    def _latest(self, part: str) -> Version:
+        return Version(part, self._journal.step, self._journal.header(part))
+
+    def _model_at(self, version: Version, like: Any) -> Model:
+        learner = self._blank(version.part, like)
+        learner.restore(version.header, self._journal.arrays(version.part, version.step))
+        return Model(self._index.specs[version.part], learner)
 
     def _pin(self) -> None:
         self._journal.pinned = {}
-        for version in sorted(self._index.versions.values(), key=lambda version: version.step):
+        wanted = *self._index.versions.values(), *self._index.behind.values()
+        for version in sorted(wanted, key=lambda version: version.step):
             self._journal.pinned.setdefault(version.part, []).append(version.step)
 
     def _version(self, name: str) -> Version:

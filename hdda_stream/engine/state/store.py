@@ -15,7 +15,7 @@ from hdda_stream.engine.settings import Settings, contradiction, resumed, to_sav
 from hdda_stream.engine.state.database import Database
 from hdda_stream.engine.state.journal import Journal
 from hdda_stream.engine.state.lesson_log import LessonLog
-from hdda_stream.engine.state.shelf import CHALLENGER, LIVE, Shelf
+from hdda_stream.engine.state.shelf import CHALLENGER, LIVE, ROLES, Shelf
 from hdda_stream.history.row_store import RowStore
 
 CHALLENGER_LEDGER = "challenger-ledger"
@@ -34,6 +34,7 @@ class State:
             self.journal = Journal(self.database)
             self.shelf = Shelf(self.database, self.journal)
             self.shelf.trusted = {given.get("model", ""), given.get("challenger", "")}
+            self.shelf.drop_unfinished_saves()
             self.engine = self._open(given, classifier)
         except BaseException:
             self.database.close()
@@ -48,10 +49,10 @@ class State:
         for name, part in parts(engine).items():
             self.journal.save(name, part.checkpoint())
         if hurried and self._lessons.can_stand_in and self._can_relearn:
-            self._lessons.save()
-            self.shelf.leave_behind()
+            self._let_lessons_stand_in()
         else:
             self._save_models()
+        self._lessons.save()
         self.database.put("settings", to_save(engine.settings))
         self.shelf.flush()
         self.journal.flush(hurried)
@@ -71,10 +72,22 @@ class State:
         return not self._has_given_model and all(m.spec.built_in for m in self.engine.models)
 
     def _save_models(self) -> None:
+        for role, model in zip(ROLES, self.engine.models, strict=False):
+            self.shelf.save(role, model)
         self._lessons.restart()
-        self.shelf.save(LIVE, self.engine.model)
-        if self.engine.challenger:
-            self.shelf.save(CHALLENGER, self.engine.challenger.model)
+
+    def _let_lessons_stand_in(self) -> None:
+        """Now and then the models are saved too, over many commits, and the log is then cut."""
+        if self.journal.is_saving_slowly:
+            return
+        if self._lessons.is_marked or not self.shelf.is_behind:
+            self.shelf.leave_behind()
+        if self._lessons.is_marked:
+            self._lessons.cut()
+        if self._lessons.is_long:
+            self._lessons.mark()
+            for role, model in zip(ROLES, self.engine.models, strict=False):
+                self.shelf.save_slowly(role, model)
 
     def _keep_version(self, version: int) -> None:
         self.shelf.keep(str(version), self.engine.model)
