@@ -261,3 +261,11 @@ def test_the_log_says_how_the_input_was_understood(tmp_path, caplog):
         assert re.search(line, caplog.text)
     read(tmp_path / "a.parquet", entity="user", label="")
     assert "no label" in caplog.text
+
+
+def test_two_halves_of_a_message_are_both_bad_and_harm_no_neighbour():
+    whole, decoder = '{"entity":"é","é":12.5,"b":true}'.encode(), MessageDecoder(Reading())
+    for cut in range(1, len(whole)):
+        events, positions, faults = decoder.decode([whole, whole[:cut], whole[cut:], whole])
+        assert (positions.tolist(), sorted(faults)) == ([0, 3], [1, 2])
+        assert list(events.rows.dicts()) == [{"é": 12.5, "b": 1.0}] * 2

@@ -222,7 +222,7 @@ def test_ctrl_c_while_forgetting_leaves_each_name_its_weight(kind, monkeypatch):
 @option_mixes
 def test_arrays_that_leap_ahead_change_nothing(kind, options, monkeypatch):
     expected = replayed(kind(**options), 20)
-    monkeypatch.setattr("hdda_stream.checkpoint._LARGE_BYTES", 100)
+    monkeypatch.setattr("hdda_stream.memory._LARGE_BYTES", 100)
     assert replayed(kind(**options), 20) == expected
 
 

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -24,11 +24,23 @@ from hdda_stream.engine.events import NO_TIME, Events
 from hdda_stream.engine.reading import Reading
 from hdda_stream.errors import InputError
 from hdda_stream.features import limits
-from hdda_stream.features.arrays import Mask, Positions, take, text_array, to_arrow, to_numpy
+from hdda_stream.features.arrays import (
+    Mask,
+    Positions,
+    binary_array,
+    byte_lengths,
+    bytes_of,
+    take,
+    text_array,
+    to_arrow,
+    to_numpy,
+)
 from hdda_stream.features.cells import Cells
 from hdda_stream.features.faults import Faults
 from hdda_stream.features.labels import UNLABELLED
 from hdda_stream.features.texts import Bytes
+
+Binaries: TypeAlias = Sequence[bytes | None] | pa.LargeBinaryArray
 
 _WATCHED = 1000
 #: JSON lines that only begin like an array, or like an indented object.
@@ -115,8 +127,8 @@ class MessageDecoder:
 
     def decode(
         self,
-        messages: Sequence[bytes],
-        keys: Sequence[bytes | None] | None = None,
+        messages: Binaries,
+        keys: Binaries | None = None,
         times: Positions | None = None,
         locate: Callable[[int], str] = lambda position: f"message {position + 1}",
     ) -> Decoded:
@@ -126,7 +138,7 @@ class MessageDecoder:
     def decode_dicts(
         self,
         messages: Iterable[Any],
-        keys: Sequence[bytes | None] | None = None,
+        keys: Binaries | None = None,
         times: Positions | None = None,
         locate: Callable[[int], str] = lambda position: f"message {position + 1}",
     ) -> Decoded:
@@ -136,8 +148,8 @@ class MessageDecoder:
 
     def _decode(
         self,
-        messages: Sequence[bytes],
-        keys: Sequence[bytes | None] | None,
+        messages: Binaries,
+        keys: Binaries | None,
         times: Positions | None,
         locate: Callable[[int], str],
         faults: Faults,
@@ -156,17 +168,16 @@ class MessageDecoder:
         return Decoded(events.take(good) if faults else events, good, faults)
 
 
-def packed(messages: Sequence[bytes], faults: Faults) -> tuple[Bytes, Spans]:
+def packed(messages: Binaries, faults: Faults) -> tuple[Bytes, Spans]:
     """Messages as one block of valid UTF-8."""
-    sizes = np.fromiter(map(len, messages), np.int64, len(messages))
-    if sizes.max(initial=0) > limits.MAX_RECORD_BYTES:
-        messages = list(messages)
-        for row in np.flatnonzero(sizes > limits.MAX_RECORD_BYTES):
-            faults.add(row, limits.TOO_LARGE)
-            messages[row], sizes[row] = b"", 0
-    data, invalid = valid_utf8(np.frombuffer(b"\n".join(messages), np.uint8))
-    stops = np.cumsum(sizes + 1) - 1
+    texts = _as_arrow(messages).view(pa.large_string())
+    sizes = byte_lengths(texts)
+    stops = np.cumsum(sizes)
+    data, invalid = valid_utf8(bytes_of(texts))
     spans = Spans(stops - sizes, stops, len(data))
+    for row in np.flatnonzero(sizes > limits.MAX_RECORD_BYTES):
+        faults.add(row, limits.TOO_LARGE)
+        spans.stops[row] = spans.starts[row]
     for row in spans.holding(invalid):
         faults.add(row, NOT_UTF8)
     return data, spans
@@ -215,12 +226,17 @@ def _scan(data: Bytes, spans: Spans, layout: Layout, faults: Faults) -> tuple[Ce
     return cells, columns, free
 
 
-def _or_keys(entities: pa.LargeStringArray, keys: Sequence[bytes | None]) -> pa.LargeStringArray:
+def _as_arrow(items: Binaries) -> pa.LargeBinaryArray:
+    return items if isinstance(items, pa.Array) else binary_array([item or b"" for item in items])
+
+
+def _or_keys(entities: pa.LargeStringArray, keys: Binaries) -> pa.LargeStringArray:
     """The entities, with its key for each that is missing. A key that is not text is in hex."""
     lacking = to_numpy(pc.binary_length(entities), np.int64) == 0
     if not lacking.any():
         return entities
-    texts = text_array(_key_text(keys[row] or b"") for row in np.flatnonzero(lacking).tolist())
+    wanted = take(_as_arrow(keys), np.flatnonzero(lacking))
+    texts = text_array(_key_text(key or b"") for key in wanted.to_pylist())
     return pc.replace_with_mask(entities, to_arrow(lacking), texts)
 
 

@@ -65,16 +65,16 @@ class Decoder:
     def _read(
         self, messages: Messages, decoder: MessageDecoder
     ) -> tuple[Events, Positions, Faults]:
-        values, keys = messages.values.to_pylist(), messages.keys.to_pylist()
-        faults = Faults()
-        for row in self._unusual(messages.values):
+        faults, unusual = Faults(), self._unusual(messages.values)
+        values, keys = messages.values.to_pylist() if unusual else messages.values, messages.keys
+        for row in unusual:
             try:
                 values[row] = self._as_json(values[row])
             except BadFrame as fault:
                 faults.add(row, str(fault))
                 values[row] = b""
         if self._registry:
-            keys = [self._registry.plain_key(key) for key in keys]
+            keys = [self._registry.plain_key(key) for key in keys.to_pylist()]
         stamps = messages.timestamps
         times = np.where((stamps >= 0) & (stamps < _YEAR_10000_MS), 1000 * stamps, NO_TIME)
         events, good, its_faults = decoder.decode(values, keys, times)
