@@ -266,6 +266,8 @@ def test_the_log_says_how_the_input_was_understood(tmp_path, caplog):
 def test_two_halves_of_a_message_are_both_bad_and_harm_no_neighbour():
     whole, decoder = '{"entity":"é","é":12.5,"b":true}'.encode(), MessageDecoder(Reading())
     for cut in range(1, len(whole)):
-        events, positions, faults = decoder.decode([whole, whole[:cut], whole[cut:], whole])
-        assert (positions.tolist(), sorted(faults)) == ([0, 3], [1, 2])
+        halves = {1: whole[:cut], 2: whole[cut:]}
+        events, positions, faults = decoder.decode([whole, *halves.values(), whole])
+        assert positions.tolist() == [0, 3]
+        assert faults == {i: decoder.decode([half]).faults[0] for i, half in halves.items()}
         assert list(events.rows.dicts()) == [{"é": 12.5, "b": 1.0}] * 2

@@ -143,11 +143,16 @@ def test_replay_refuses_labels_of_another_length():
         AnchoredClassifier().replay(ROWS, LABELS[:5], WEIGHTS)
 
 
+def encode_on_a_second_thread(monkeypatch):
+    monkeypatch.setattr("hdda_stream.features.encoder._FIRST_CHUNK", 32)
+    monkeypatch.setattr("hdda_stream.models.linear._CROWDED", False)
+
+
 @linear_kinds
 @option_mixes
 def test_encoding_ahead_on_a_second_thread_changes_nothing(kind, options, monkeypatch):
     in_one_piece = replayed(kind(**options), 180)
-    monkeypatch.setattr("hdda_stream.features.encoder._FIRST_CHUNK", 32)
+    encode_on_a_second_thread(monkeypatch)
     assert replayed(kind(**options), 180) == in_one_piece
 
 
@@ -157,7 +162,7 @@ def test_encoding_ahead_on_a_second_thread_changes_nothing(kind, options, monkey
 def test_encoding_past_the_end_of_a_period_changes_nothing(
     kind, options, max_features, monkeypatch
 ):
-    monkeypatch.setattr("hdda_stream.features.encoder._FIRST_CHUNK", 32)
+    encode_on_a_second_thread(monkeypatch)
     one, many = (kind(**options | {"period": 37, "max_features": max_features}) for _ in range(2))
     for x, y in zip(XS, YS, strict=True):
         one.learn_one(x, y)
@@ -168,7 +173,7 @@ def test_encoding_past_the_end_of_a_period_changes_nothing(
 
 @linear_kinds
 def test_a_batch_can_be_learned_after_ctrl_c_in_one(kind, monkeypatch):
-    monkeypatch.setattr("hdda_stream.features.encoder._FIRST_CHUNK", 32)
+    encode_on_a_second_thread(monkeypatch)
     model, unbroken = kind(), kind()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(model._learner.live, "replay", Mock(side_effect=KeyboardInterrupt))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import count, pairwise
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from hdda_stream import AnchoredClassifier, load_model
@@ -16,6 +17,7 @@ from hdda_stream.engine.state import journal, lesson_log, patch_table
 from hdda_stream.engine.state.reader import read_state
 from hdda_stream.engine.state.requests import request
 from hdda_stream.engine.state.store import State
+from hdda_stream.features.from_matrix import rows_from_matrix
 from tests.streams import as_events, feed, tangled
 
 EVENTS, BATCH = tangled(0, 900, days=3), 50
@@ -80,8 +82,8 @@ def test_a_new_challenger_does_not_learn_the_log(tmp_path):
 def test_a_crash_at_any_point_of_a_slow_save_loses_nothing(tmp_path, monkeypatch, options):
     monkeypatch.setattr(lesson_log, "_LONG", 0.035)
     monkeypatch.setattr(patch_table, "_CHUNK_BYTES", 512)
-    monkeypatch.setattr(journal, "_PACE", 0.5)
-    monkeypatch.setattr(journal, "_LEAST_WASTE", 0)
+    monkeypatch.setattr(journal, "_PACE", 1)
+    monkeypatch.setattr(journal, "_LEAST_WASTE", 20_000)
     monkeypatch.setattr(journal, "_CHEAP_WASTE", 0)
     options, saving, lengths = options | {"period": "2d"}, [], []
     with closing(State(tmp_path / "running", options)) as state:
@@ -100,6 +102,31 @@ def test_a_crash_at_any_point_of_a_slow_save_loses_nothing(tmp_path, monkeypatch
                     later.commit()
     assert (True, True) in pairwise(saving)
     assert any(before > after > 0 for before, after in pairwise(lengths))
+
+
+def test_one_slow_save_after_another_leaves_time_for_merges(tmp_path, monkeypatch):
+    monkeypatch.setattr(lesson_log, "_LONG", 0.005)
+    monkeypatch.setattr(patch_table, "_CHUNK_BYTES", 512)
+    monkeypatch.setattr(journal, "_PACE", 1)
+    monkeypatch.setattr(journal, "_LEAST_WASTE", 0)
+    with closing(State(tmp_path, {"period": 10**6})) as state:
+        for start in range(0, len(EVENTS), 2):
+            feed(state.engine, EVENTS[start : start + 2])
+            state.commit(hurried=True)
+        query = "SELECT count(DISTINCT step) FROM patches WHERE array = 'entries'"
+        (steps,) = state.database.connection.execute(query).fetchone()
+    assert steps < len(EVENTS) / 10
+
+
+def test_a_late_label_names_a_numbered_row_the_same_way_again(tmp_path):
+    numbered = rows_from_matrix(np.ones((1, 2)))
+    with closing(State(tmp_path, {"model": "anchored"})) as state:
+        state.engine.process(replace(as_events([{"entity": "a", "features": {}}]), rows=numbered))
+        state.commit()
+        feed(state.engine, [{"entity": "b", "features": {"x": 1.0}}, {"entity": "a", "label": 1}])
+        state.commit(hurried=True)
+        assert state.shelf.is_behind
+        assert load_model(tmp_path).weights == state.engine.model.classifier.weights
 
 
 def test_a_log_that_is_too_long_gives_way_to_the_weights(tmp_path, monkeypatch):

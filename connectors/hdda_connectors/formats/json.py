@@ -178,7 +178,9 @@ def packed(messages: Binaries, faults: Faults) -> tuple[Bytes, Spans]:
     for row in np.flatnonzero(sizes > limits.MAX_RECORD_BYTES):
         faults.add(row, limits.TOO_LARGE)
         spans.stops[row] = spans.starts[row]
-    for row in spans.holding(invalid):
+    starts = spans.starts[sizes > 0]
+    cuts = starts[data[starts] >> 6 == 0b10]  # two halves of a character would pass as a whole
+    for row in spans.holding(np.sort(np.concatenate([invalid, cuts - 1, cuts]))):
         faults.add(row, NOT_UTF8)
     return data, spans
 

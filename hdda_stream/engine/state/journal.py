@@ -51,6 +51,11 @@ class Journal:
     def is_saving_slowly(self) -> bool:
         return bool(self._slow_saves)
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether a slow save may begin. It holds up squashes, so it waits for those pending."""
+        return not self._slow_saves and not self._squashes
+
     def has(self, part: str) -> bool:
         return self.header(part) is not None
 
@@ -78,10 +83,10 @@ class Journal:
         allowance = _PACE * written if hurried else math.inf
         for tasks in (self._slow_saves, self._squashes):  # a squash must not meet half a patch
             for key, task in list(tasks.items()):
-                while allowance > 0 and (cost := next(task, None)) is not None:
-                    allowance -= cost
-                if allowance > 0:
-                    del tasks[key]
+                while allowance > 0 and key in tasks:
+                    if (cost := next(task, None)) is None:
+                        del tasks[key]
+                    allowance -= cost or 0
         self._database.put("step", self.step)
         self._database.put("waste", self._waste)
 

@@ -29,6 +29,7 @@ class LessonLog:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._book: Logbook[bytes] = Logbook(bytes)
+        #: The work since the last mark, or infinity if some is not listed, as a warm-up is not.
         self._seconds = math.inf
         #: Where the models stood when a save of them began that has not yet ended.
         self._mark: int | None = None
@@ -48,7 +49,8 @@ class LessonLog:
     def add(self, taught: list[Lessons], events: Array | None, seconds: float) -> None:
         """Note lessons that took so long, whose rows are those of `events` if they are kept."""
         self._seconds += seconds
-        if events is None or not self.can_stand_in:
+        is_named = all(lessons.rows.names is not None for lessons in taught)  # as `relearn` has it
+        if events is None or not is_named or not self.can_stand_in:
             self.give_up()
             return
         lines = np.empty(len(events), _LINE)
@@ -91,4 +93,4 @@ def relearn(log: Array, store: RowStore, learner: Learner) -> None:
         lines = log[start : start + _AT_ONCE]
         events, which = np.unique(lines["event"], return_inverse=True)
         _, rows = store.fetch(events)
-        learner.replay(rows.take(which), lines["label"].copy(), lines["weight"].copy())
+        learner.replay(rows.take(which).named(), lines["label"].copy(), lines["weight"].copy())

@@ -87,6 +87,7 @@ class Shelf:
         if model.loaded:
             self._journal.save(self._index.roles[role], model.learner.checkpoint())
             self._index.behind.pop(self._index.roles[role], None)
+            self._pin()
 
     def save_slowly(self, role: str, model: Model) -> None:
         """Begin to save a model that is behind. It counts from the next `leave_behind`."""

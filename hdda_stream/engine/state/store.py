@@ -77,14 +77,13 @@ class State:
         self._lessons.restart()
 
     def _let_lessons_stand_in(self) -> None:
-        """Now and then the models are saved too, over many commits, and the log is then cut."""
-        if self.journal.is_saving_slowly:
-            return
-        if self._lessons.is_marked or not self.shelf.is_behind:
+        """Once the log is long, the models are saved over many commits, and it is then cut."""
+        if not self.shelf.is_behind:  # the last commit saved them whole
             self.shelf.leave_behind()
-        if self._lessons.is_marked:
+        if self._lessons.is_marked and not self.journal.is_saving_slowly:  # a slow save has ended
+            self.shelf.leave_behind()
             self._lessons.cut()
-        if self._lessons.is_long:
+        if self._lessons.is_long and self.journal.is_idle:
             self._lessons.mark()
             for role, model in zip(ROLES, self.engine.models, strict=False):
                 self.shelf.save_slowly(role, model)
