@@ -13,12 +13,20 @@ from hdda_stream.compiled.intrinsics import copy_bytes, frozen, prefetch
 Array = NDArray[Any]
 
 _LARGE_BYTES, _LEAP, _LEAP_BYTES = 1 << 23, 32, 1 << 28
+_CACHE_LINE = 64
 _ROWS_AHEAD = 64
 
 
 def pooled(count: int, dtype: DTypeLike) -> Array:
     """Like `np.empty`, but from Arrow's pool, which reuses large blocks without page faults."""
     return np.frombuffer(pa.allocate_buffer(int(count) * np.dtype(dtype).itemsize), dtype)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Zeros that start on a cache line, so that no row of 32 or 64 bytes straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, offset=-memory.ctypes.data % _CACHE_LINE)
 
 
 def row_bytes(array: Array) -> int:
@@ -37,9 +45,12 @@ def room_for(length: int, array: Array) -> int:
 
 def grown(array: Array, length: int) -> Array:
     """`array`, or a zero-padded copy with room for at least `length` rows."""
-    if length <= len(array):
-        return array
-    larger = np.zeros((room_for(length, array), *array.shape[1:]), array.dtype)
+    return array if length <= len(array) else padded(array, room_for(length, array))
+
+
+def padded(array: Array, length: int) -> Array:
+    """A copy with zeros up to `length` rows."""
+    larger = aligned_zeros((length, *array.shape[1:]), array.dtype)
     put_rows(larger, 0, array)
     return larger
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hdda_stream.checkpoint import Patch
-from hdda_stream.memory import Array, grown
+from hdda_stream.memory import Array, aligned_zeros, grown
 
 
 def is_whole(patch: Patch) -> bool:
@@ -28,7 +28,7 @@ class Overlay:
         first = self._values is None
         if self._values is None:
             shape = max(self._room, patch.length), *patch.values.shape[1:]
-            self._values = np.zeros(shape, patch.values.dtype)
+            self._values = aligned_zeros(shape, patch.values.dtype)
         self._values = grown(self._values, patch.length)
         before, self._length = self._length, patch.length
         self._values[patch.length : before] = 0

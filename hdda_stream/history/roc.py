@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from hdda_stream.checkpoint import ChangedRows, Patch
 from hdda_stream.compiled import inline, kernel
 from hdda_stream.features.labels import NEGATIVE, POSITIVE
-from hdda_stream.memory import Array
+from hdda_stream.memory import Array, aligned_zeros
 
 NO_BIN = 0
 
@@ -74,7 +74,7 @@ class Histogram:
     """Owns the bins, and finds a period's share of them at a cost that follows its labels."""
 
     def __init__(self, counts: Array | None = None) -> None:
-        self.counts = np.zeros((BIN_COUNT, 4), np.int64) if counts is None else counts
+        self.counts = aligned_zeros((BIN_COUNT, 4), np.int64) if counts is None else counts
         self._in_period, self._unsaved = ChangedRows(), ChangedRows()
         if counts is not None:
             self._in_period.add(np.flatnonzero(counts[:, PERIOD].any(axis=1)), BIN_COUNT)

@@ -10,7 +10,7 @@ from hdda_stream.features.encoder import as_given
 from hdda_stream.features.encoding import Batch
 from hdda_stream.features.slots import FIRST_FEATURE, INTERCEPT
 from hdda_stream.features.vocabulary import Positions, Vocabulary
-from hdda_stream.memory import Array, grown, room_for
+from hdda_stream.memory import Array, grown, padded, room_for, take_rows
 from hdda_stream.models.anchored_step import (
     ANCHOR,
     SCALARS,
@@ -25,7 +25,7 @@ from hdda_stream.models.anchored_step import (
     replay,
 )
 from hdda_stream.models.fast_lane import Gate, pass_through
-from hdda_stream.models.live import Changes, Vector, aligned_copy
+from hdda_stream.models.live import Changes, Vector
 
 
 @inline
@@ -70,7 +70,7 @@ class AnchoredWeights:
     def admit(self, vocabulary: Vocabulary, size: int) -> None:
         self._size = size
         if self._size > len(self._weights.table):
-            self._hold(aligned_copy(self._weights.table, room_for(size, self._table)), self._moved)
+            self._hold(padded(self._weights.table, room_for(size, self._table)), self._moved)
 
     def replay(self, batch: Batch, count: int) -> None:
         row = 0
@@ -112,7 +112,7 @@ class AnchoredWeights:
         return merits
 
     def keep(self, slots: Positions) -> None:
-        self._adopt(self._table[slots])
+        self._adopt(take_rows(self._table, slots))
         self._measure()
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:

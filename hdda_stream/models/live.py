@@ -13,8 +13,6 @@ from hdda_stream.memory import Array
 
 Vector = NDArray[np.float64]
 
-_CACHE_LINE = 64
-
 
 class Changes:
     """The slots written since the last checkpoint. Before the first, no list is kept."""
@@ -77,13 +75,3 @@ class LiveModel(Protocol):
 
     def restore(self, header: dict[str, Any], tables: dict[str, Array]) -> None:
         """Take back what `state` gave. `tables` may hold other parts' arrays too."""
-
-
-def aligned_copy(table: Array, length: int) -> Array:
-    """A zero-padded copy that starts on a cache line, so that no short row straddles two."""
-    size = length * table.shape[1] * table.itemsize
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
-    copy = memory[start : start + size].view(table.dtype).reshape(length, -1)
-    copy[: len(table)] = table
-    return copy

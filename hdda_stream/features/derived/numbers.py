@@ -21,7 +21,7 @@ from hdda_stream.features.derived.tags import (
 )
 from hdda_stream.features.encoding import Batch
 from hdda_stream.features.slots import UNKNOWN, Slots, derived_slot
-from hdda_stream.memory import Array
+from hdda_stream.memory import Array, aligned_zeros
 
 #: Once a row ends with this many numbers known, later ones get no derived features and are only
 #: squashed. So a table of any width has them all, and a million tf-idf weights stay cheap.
@@ -42,7 +42,7 @@ class Numbers(NamedTuple):
 
     @classmethod
     def none(cls) -> "Numbers":
-        return cls(np.zeros(1, _CENSUS), np.zeros(1 << _MEMO_BITS, _MEMO))
+        return cls(np.zeros(1, _CENSUS), aligned_zeros((1 << _MEMO_BITS,), _MEMO))
 
     def start_over(self, slopes: NDArray[np.int64]) -> None:
         self.census[0] = len(slopes), len(slopes), slopes.max(initial=0)

@@ -15,7 +15,7 @@ from hdda_stream.features.rows import Rows
 from hdda_stream.features.slots import DERIVED, FIRST_FEATURE, TAG_BITS, Slots
 from hdda_stream.features.text_index import Table
 from hdda_stream.features.vocabulary import Positions, Vocabulary
-from hdda_stream.memory import Array, grown, room_for
+from hdda_stream.memory import Array, padded, room_for, take_rows
 from hdda_stream.models.experts import ball, mixture
 from hdda_stream.models.experts.baseline import BASELINE_SLOT
 from hdda_stream.models.experts.layout import (
@@ -37,7 +37,7 @@ from hdda_stream.models.experts.layout import (
 from hdda_stream.models.experts.scaling import units
 from hdda_stream.models.experts.step import replay
 from hdda_stream.models.fast_lane import Gate, pass_through
-from hdda_stream.models.live import Changes, Vector, aligned_copy
+from hdda_stream.models.live import Changes, Vector
 
 _SHARED_NAMES = "(presence)", "(linear)", "(rich)"
 
@@ -108,9 +108,8 @@ class ExpertWeights:
         if stop == start:
             return
         if stop > len(self._panel.table):
-            table, traits, anchor = (array[:start] for array in self._panel[:3])
-            room = room_for(stop, table)
-            self._hold(aligned_copy(table, room), aligned_copy(traits, room), grown(anchor, room))
+            room = room_for(stop, self._panel.table[:start])
+            self._hold(*(padded(array[:start], room) for array in self._panel[:3]))
         self._size, groups = stop, self._groups
         try:
             if not groups.by_prefix:
@@ -167,7 +166,7 @@ class ExpertWeights:
 
     def keep(self, slots: Positions) -> None:
         self._size = len(slots)
-        self._hold(*(array[slots] for array in self._panel[:3]))
+        self._hold(*(take_rows(array, slots) for array in self._panel[:3]))
         self._count_numbers()
         self._measure()
 
