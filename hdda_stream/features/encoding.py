@@ -33,8 +33,8 @@ from hdda_stream.features.texts import Texts
 #: Larger values count as this one, so that no product or square of them overflows.
 LARGEST_VALUE = 1e50
 
-#: Kernels may read twice this many entries past the end of a batch, whatever those hold.
-LOOKAHEAD = 32
+#: Kernels may read this many entries past the end of a batch, whatever those hold.
+_SPARE = 64
 
 _NAMES_AT_ONCE = 128
 _PER_LINE, _ENTRIES_AHEAD, _STREAM_AHEAD = map(np.uint64, (8, 256, 768))
@@ -54,8 +54,8 @@ class Batch(NamedTuple):
     def with_room(cls, rows: int, entries: int) -> "Batch":
         return cls(
             np.zeros(rows + 1, np.int64),
-            np.zeros(entries + 2 * LOOKAHEAD, np.int64),
-            np.zeros(entries + 2 * LOOKAHEAD),
+            np.zeros(entries + _SPARE, np.int64),
+            np.zeros(entries + _SPARE),
             np.zeros(rows, np.int8),
             np.zeros(rows),
             np.zeros(rows),

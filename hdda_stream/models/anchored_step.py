@@ -28,12 +28,13 @@ from hdda_stream.compiled.vectors import (
     total,
     where,
 )
-from hdda_stream.features.encoding import LOOKAHEAD, Batch
+from hdda_stream.features.encoding import Batch
 from hdda_stream.features.labels import UNLABELLED
 from hdda_stream.features.slots import INTERCEPT, UNKNOWN
 from hdda_stream.memory import Array
 from hdda_stream.models.fours import (
     FOUR,
+    LOOKAHEAD,
     ONE,
     TWO,
     Four,
@@ -260,6 +261,6 @@ def fold(weights: Weights) -> None:
 def absorb(table: Array, moved: NDArray[np.int64], s: float) -> None:
     """anchor += s·v, and v = 0."""
     for i, slot in enumerate(moved):
-        prefetch(table, moved[min(i + 4 * LOOKAHEAD, len(moved) - 1)])
+        prefetch(table, moved[min(i + LOOKAHEAD, len(moved) - 1)])
         table[slot, ANCHOR] += s * table[slot, V]
         table[slot, V] = 0

@@ -10,20 +10,22 @@ import numpy as np
 from hdda_stream.compiled import inline
 from hdda_stream.compiled.intrinsics import prefetch
 from hdda_stream.compiled.vectors import Quad, lane, load_quad, quad, where
-from hdda_stream.features.encoding import LOOKAHEAD, Batch
+from hdda_stream.features.encoding import Batch
 from hdda_stream.features.slots import UNKNOWN
 from hdda_stream.memory import Array
 
 Four = tuple[Any, Any, Any, Any]
 
 ONE, TWO, THREE, FOUR = map(np.uint64, range(1, 5))
+#: So many reads must be under way at once, for memory to keep up.
+LOOKAHEAD = 128
 
 
 @inline
 def span(batch: Batch, row: int) -> tuple[Any, Any, Any]:
     """Where the row starts and stops, and how far ahead of an entry a kernel should prefetch."""
     start, stop = batch.indptr[row], batch.indptr[row + 1]
-    ahead = min(max(2 * (stop - start), 4 * LOOKAHEAD), len(batch.slots) - 4 - stop)
+    ahead = min(max(2 * (stop - start), LOOKAHEAD), len(batch.slots) - 4 - stop)
     return np.uint64(start), np.uint64(stop), np.uint64(ahead)
 
 
