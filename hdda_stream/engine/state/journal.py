@@ -152,7 +152,7 @@ class Journal:
         if is_whole(patch):
             self._squashes.pop((part, array), None)
             self._table.delete(Steps(part, array, *edges[-2:]))
-        yield from self._table.inserting(part, array, step, patch)
+        yield from self._table.inserting(part, array, step, patch, fresh=is_whole(patch))
 
         key, size = f"{part} {array}", row_bytes(patch.values)
         overwritten = len(patch.values) - (patch.length - (before or 0))

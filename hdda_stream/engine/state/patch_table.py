@@ -10,7 +10,7 @@ from crc32c import crc32c
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from hdda_stream.checkpoint import Patch
-from hdda_stream.engine.overlay import Overlay, is_whole
+from hdda_stream.engine.overlay import Overlay
 from hdda_stream.engine.state.database import Database, damaged
 from hdda_stream.memory import Array, row_bytes
 
@@ -41,9 +41,28 @@ class PatchTable:
         query = "SELECT DISTINCT array FROM patches WHERE part = ? AND step <= ?"
         return [name for (name,) in self._sql(query, (part, upto))]
 
-    def inserting(self, part: str, array: str, step: int, patch: Patch) -> Iterator[int]:
-        """Write a patch a little at a time. Yields the bytes written."""
-        return self._inserting(part, array, step, patch, fresh=is_whole(patch))
+    def inserting(
+        self, part: str, array: str, step: int, patch: Patch, fresh: bool
+    ) -> Iterator[int]:
+        """Write a patch in chunks, so that reading it needs little memory. Yields their bytes."""
+        length, where, values = patch
+        if not isinstance(where, int) and len(where) and (np.diff(where) == 1).all():
+            where = int(where[0])
+        if not isinstance(where, int):
+            where = where.astype(np.min_scalar_type(length))
+        layout = json.dumps([dtype_to_descr(values.dtype), values.shape[1:]])
+        size = max(_CHUNK_BYTES // row_bytes(values), 1)
+        for i in range(0, max(len(values), 1), size):
+            data = _bytes(values[i : i + size])
+            start, positions = (
+                (where + i, b"") if isinstance(where, int) else (None, _bytes(where[i : i + size]))
+            )
+            crc = crc32c(data, crc32c(positions))
+            self._sql(
+                "INSERT INTO patches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (part, array, step, layout, length, fresh, start, crc, positions, data),
+            )
+            yield len(data) + ROW_OVERHEAD
 
     def size(self, steps: Steps) -> int:
         query = f"SELECT total(length(data) + {ROW_OVERHEAD}) FROM patches WHERE {_WITHIN}"
@@ -86,7 +105,7 @@ class PatchTable:
         for number in self._numbers(needed):
             overlay.add(patch := self._read(steps.part, number))
             yield patch.values.nbytes // _CHEAPER + ROW_OVERHEAD
-        yield from self._inserting(steps.part, steps.array, last, overlay.patch(), fresh=False)
+        yield from self.inserting(steps.part, steps.array, last, overlay.patch(), fresh=False)
         for number in old:
             query = "SELECT length(data) FROM patches WHERE id = ?"
             (size,) = self._sql(query, (number,)).fetchone()
@@ -111,29 +130,6 @@ class PatchTable:
         self._sql(f"PRAGMA secure_delete = {part in _PERSONAL}")
         self._sql(f"DELETE FROM patches WHERE {condition}", values)
         self._sql("PRAGMA secure_delete = True")
-
-    def _inserting(
-        self, part: str, array: str, step: int, patch: Patch, fresh: bool
-    ) -> Iterator[int]:
-        """Write a patch in chunks, so that reading it needs little spare memory."""
-        length, where, values = patch
-        if not isinstance(where, int) and len(where) and (np.diff(where) == 1).all():
-            where = int(where[0])
-        if not isinstance(where, int):
-            where = where.astype(np.min_scalar_type(length))
-        layout = json.dumps([dtype_to_descr(values.dtype), values.shape[1:]])
-        size = max(_CHUNK_BYTES // row_bytes(values), 1)
-        for i in range(0, max(len(values), 1), size):
-            data = _bytes(values[i : i + size])
-            start, positions = (
-                (where + i, b"") if isinstance(where, int) else (None, _bytes(where[i : i + size]))
-            )
-            crc = crc32c(data, crc32c(positions))
-            self._sql(
-                "INSERT INTO patches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (part, array, step, layout, length, fresh, start, crc, positions, data),
-            )
-            yield len(data) + ROW_OVERHEAD
 
     def _blank_overlay(self, steps: Steps) -> tuple[Overlay, Steps]:
         """What to lay these patches on, and those of them that no later one wipes out."""
